@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: MIT */
+/* Structs that begin with `size_t struct_size`, from callers older or newer than the library. */
+#ifndef LIBTM_BASE_SIZED_H
+#define LIBTM_BASE_SIZED_H
+
+#include <stddef.h>
+
+int tmi_sized_read_bytes(void *ours, size_t our_size, const void *theirs);
+int tmi_sized_write_bytes(void *theirs, const void *ours, size_t our_size);
+
+/* Fields that the caller lacks read as zero; a set field that we lack is -E2BIG. NULL is zeros. */
+#define tmi_sized_read(ours, theirs) \
+	tmi_sized_read_bytes(ours, sizeof(*(ours)), 1 ? (theirs) : (ours))
+
+/* Fills the caller's struct as far as its struct_size goes. */
+#define tmi_sized_write(theirs, ours) \
+	tmi_sized_write_bytes(theirs, 1 ? (ours) : (theirs), sizeof(*(ours)))
+
+#endif

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <err.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <libtm/core.h>
+
+#include "libtm/base/util.h"
+#include "tests/bench/common/bench.h"
+
+#define TURNS 11
+
+static int compare_doubles(const void *left, const void *right)
+{
+	const double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+double bench_median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(*values), compare_doubles);
+	return values[count / 2];
+}
+
+/* One untimed run takes the caches back from the last contender. */
+static double time_turn(const struct bench_contender *contender, double turn_ns)
+{
+	uint64_t runs = 0, start, elapsed;
+
+	contender->run(contender->context);
+	start = monotonic_ns();
+	do {
+		const uint64_t batch = runs / 2 + 1;
+
+		for (uint64_t i = 0; i < batch; i++)
+			contender->run(contender->context);
+		runs += batch;
+		elapsed = monotonic_ns() - start;
+	} while ((double)elapsed < turn_ns);
+	return (double)elapsed / (double)runs;
+}
+
+void bench_compare(struct bench_contender *contenders, size_t count, double seconds)
+{
+	double(*const samples)[TURNS] = calloc(count, sizeof(*samples));
+	const double turn_ns = seconds * 1e9 / TURNS / (double)count;
+
+	if (!samples)
+		err(1, "samples");
+	for (size_t turn = 0; turn < TURNS; turn++)
+		for (size_t i = 0; i < count; i++)
+			samples[i][turn] = time_turn(&contenders[i], turn_ns);
+	for (size_t i = 0; i < count; i++)
+		contenders[i].ns = bench_median(samples[i], TURNS);
+	free(samples);
+}
+
+void bench_row(const char *unit, double tm, const char *peer, double peer_value,
+	       const char *case_format, ...)
+{
+	va_list args;
+
+	va_start(args, case_format);
+	vprintf(case_format, args);
+	va_end(args);
+	printf("\t%s\t%.*f\t%s\t%.*f\n", unit, tm < 100 ? 3 : 0, tm, peer, peer_value < 100 ? 3 : 0,
+	       peer_value);
+	fflush(stdout);
+}
+
+void bench_check(long result, const char *what)
+{
+	if (result < 0)
+		err(1, "%s (%s)", what, tm_error_message());
+}
