@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: MIT */
+/* What the layers above need of descriptors beyond <libtm/desc.h>. */
+#ifndef LIBTM_DESCRIPTOR_DESCRIPTOR_H
+#define LIBTM_DESCRIPTOR_DESCRIPTOR_H
+
+#include <libtm/desc.h>
+
+#include "libtm/base/util.h"
+
+#define TMI_TYPE_COUNT (TM_U4 + 1)
+#define TMI_FORMAT_COUNT (TM_CHW + 1)
+
+struct tmi_format {
+	char name[9];
+	char axes[6]; /* a letter for each, with K spelt N */
+	int8_t rank;
+	uint8_t channel_block; /* axis 1 is stored in blocks of this */
+	uint8_t last_multiple; /* the last axis is padded to a multiple of this */
+};
+
+extern const struct tmi_format tmi_formats[TMI_FORMAT_COUNT] __attribute__((visibility("hidden")));
+extern const uint8_t tmi_type_bits[TMI_TYPE_COUNT] __attribute__((visibility("hidden")));
+
+static inline bool tmi_type_is_float(enum tm_type type)
+{
+	return type >= TM_F16 && type <= TM_F8E5M2;
+}
+
+static inline bool tmi_desc_is_quantised(const struct tm_desc *desc)
+{
+	return desc->quant.scale != 0 || desc->quant.scales;
+}
+
+static inline unsigned int tmi_desc_block_of(const struct tm_desc *desc, int axis)
+{
+	return axis == desc->block_axis ? desc->block : 1;
+}
+
+/* How many strides an axis takes: its indices, or its blocks. */
+static inline uint64_t tmi_desc_steps(const struct tm_desc *desc, int axis)
+{
+	const unsigned int block = tmi_desc_block_of(desc, axis);
+
+	return ((uint64_t)desc->dims[axis] + block - 1) >> __builtin_ctz(block);
+}
+
+/* The bytes of one block, or of one element where there are no blocks. */
+static inline unsigned int tmi_desc_block_size(const struct tm_desc *desc)
+{
+	return (tmi_type_bits[desc->type] * desc->block + 7) / 8;
+}
+
+static inline uint64_t tmi_magnitude(int64_t value)
+{
+	return value < 0 ? -(uint64_t)value : (uint64_t)value;
+}
+
+/* tm_desc_check(), and -ENODATA unless the shape is known. */
+int tmi_desc_check_known_fully(const struct tm_desc *desc);
+
+/*
+ * The same answer, in a few nanoseconds for the usual descriptor. After 0, every element lies in
+ * the first desc->size bytes, and that is below 2^63 (but may be above SIZE_MAX).
+ */
+static inline int tmi_desc_check_known(const struct tm_desc *desc)
+{
+	const int rank = desc->rank;
+	uint64_t extent, wide = 0, count = 1;
+
+	if (unlikely(desc->type - 1u >= TM_F8E5M2 || desc->format >= TMI_FORMAT_COUNT ||
+		     (unsigned int)rank > TM_MAX_RANK || desc->block != 1 ||
+		     (desc->format && (tmi_formats[desc->format].rank != rank ||
+				       tmi_formats[desc->format].channel_block != 1)) ||
+		     desc->gaps > TM_GAPS_FOREIGN ||
+		     (desc->block_axis | desc->reserved0[0] | desc->reserved0[1] |
+		      desc->reserved1[0] | desc->reserved1[1]) ||
+		     tmi_desc_is_quantised(desc) || desc->quant.zero_point ||
+		     desc->quant.zero_points || desc->quant.axis))
+		return tmi_desc_check_known_fully(desc);
+
+	extent = tmi_type_bits[desc->type] / 8;
+	for (int axis = 0; axis < rank; axis++) {
+		const uint64_t last = (uint64_t)desc->dims[axis] - 1;
+
+		count *= last + 1;
+		wide |= last | count | (uint64_t)desc->strides[axis];
+		extent += last * (uint64_t)desc->strides[axis];
+	}
+	/* Nothing has overflowed if every factor is below 2^30. */
+	if (unlikely(wide >> 30 || extent > desc->size || desc->size > INT64_MAX))
+		return tmi_desc_check_known_fully(desc);
+	return 0;
+}
+
+/* The rest take descriptors that have been checked, and all but the first two a known shape. */
+
+bool tmi_desc_is_known(const struct tm_desc *desc);
+
+/* b_axes[i] is the axis of `b` that is axis i of `a`. Fails if their axes or dimensions differ. */
+int tmi_desc_match_axes(const struct tm_desc *a, const struct tm_desc *b, int *b_axes);
+
+uint64_t tmi_desc_count(const struct tm_desc *desc);
+
+/* The bytes from the lowest element to the end of the highest element's block. */
+uint64_t tmi_desc_extent(const struct tm_desc *desc);
+
+/* The offset of the first element: 0 unless a stride is negative. */
+uint64_t tmi_desc_origin(const struct tm_desc *desc);
+
+/* The axis whose steps are rows, or -1 if the whole tensor is one row. */
+int tmi_desc_row_axis(const struct tm_desc *desc);
+
+/*
+ * Whether memory laid out as `have` can be used as `want` with no copy: they are equivalent,
+ * `have` is as large, and what `want` would zero as padding is not somebody else's.
+ */
+bool tmi_desc_can_serve_as(const struct tm_desc *have, const struct tm_desc *want);
+
+/* Sets strides, gaps and size from the type, format and shape, with rows padded as asked. */
+int tmi_desc_lay_out(struct tm_desc *desc, uint64_t row_multiple, uint64_t height_multiple);
+
+/* Room for "{1, 3, 224, 224}" at any rank, and the text itself, for messages. */
+struct tmi_shape_text {
+	char text[TM_MAX_RANK * 22 + 3];
+};
+
+struct tmi_shape_text tmi_shape_text(int rank, const int64_t *dims);
+
+#endif
