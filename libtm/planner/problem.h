@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The form that the solvers work on. Time is cut into sections, one for each largest set of
+ * buffers that are live together, and two items conflict exactly when they share a section.
+ */
+#ifndef LIBTM_PLANNER_PROBLEM_H
+#define LIBTM_PLANNER_PROBLEM_H
+
+#include "libtm/planner/extent.h"
+
+#define NO_ITEM UINT32_MAX
+#define NOT_FIXED UINT64_MAX
+
+struct item {
+	uint32_t first, end; /* live in sections [first, end) */
+	uint64_t size;
+	uint64_t stride; /* size, and the padding up to where any other item could start */
+	uint64_t alignment;
+	uint64_t fixed; /* its offset, or NOT_FIXED */
+	uint32_t buffer; /* the caller's index */
+};
+
+struct problem {
+	struct item *items; /* by first, end, size and alignment: the caller's order is forgotten */
+	uint64_t *load; /* for each section, the least height of its items in one stack */
+	uint32_t count, sections;
+	uint64_t bound; /* no plan is lower */
+};
+
+int tmi_plan_problem_init(struct problem *problem, const struct tm_plan_buffer *buffers,
+			  const struct extent *extents, size_t count);
+void tmi_plan_problem_free(struct problem *problem);
+
+#endif
