@@ -2,12 +2,18 @@
 # Each tests/AREA/NAME.c is one program, build/tests/AREA/NAME. It links the static library, so
 # that it can reach internal functions, and what it needs of tests/common.
 
-KSELFTEST ?= /tmp/h/linux-source-6.12/tools/testing/selftests
+KERNEL_TOOLS := $(BUILD)/kernel-tools
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/lib/*.c tests/kmod/*.c tests/guest/*.c))
+TEST_COMMON := $(call objects_of,$(wildcard tests/common/*.c))
 
-$(BUILD)/obj/tests/%.o: TM_CPPFLAGS += -isystem $(KSELFTEST)
+$(KERNEL_TOOLS):
+	@mkdir -p $(@D)
+	$(Q)folder=$$(tests/vm/fetch kernel-tools) && ln -sfn "$$folder" $@
 
-$(BUILD)/tests/common.a: $(call objects_of,$(wildcard tests/common/*.c))
+$(BUILD)/obj/tests/%.o: TM_CPPFLAGS += -isystem $(KERNEL_TOOLS)/tools/testing/selftests
+$(TEST_COMMON) $(TEST_PROGRAMS:$(BUILD)/%=$(BUILD)/obj/%.o): | $(KERNEL_TOOLS)
+
+$(BUILD)/tests/common.a: $(TEST_COMMON)
 	@mkdir -p $(@D)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
