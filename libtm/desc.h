@@ -139,6 +139,9 @@ TM_API int tm_desc_set_type(struct tm_desc *desc, enum tm_type type);
 TM_API int tm_desc_set_format(struct tm_desc *desc, enum tm_format format);
 TM_API int tm_desc_set_shape(struct tm_desc *desc, int rank, const int64_t *dims);
 
+/* Lays it out afresh with one axis in blocks of up to 128: 1, 32 makes NC32HW32 of NCHW. */
+TM_API int tm_desc_set_block(struct tm_desc *desc, int axis, unsigned int block);
+
 /* Any byte strides, one for each axis; `size` follows from them. */
 TM_API int tm_desc_set_strides(struct tm_desc *desc, const int64_t *strides, enum tm_gaps gaps);
 

@@ -26,6 +26,11 @@ static inline bool tmi_type_is_float(enum tm_type type)
 	return type >= TM_F16 && type <= TM_F8E5M2;
 }
 
+static inline bool tmi_type_is_signed(enum tm_type type)
+{
+	return type == TM_I4 || type == TM_I8 || type == TM_I16 || type == TM_I32 || type == TM_I64;
+}
+
 static inline bool tmi_desc_is_quantised(const struct tm_desc *desc)
 {
 	return desc->quant.scale != 0 || desc->quant.scales;
@@ -54,6 +59,30 @@ static inline uint64_t tmi_magnitude(int64_t value)
 {
 	return value < 0 ? -(uint64_t)value : (uint64_t)value;
 }
+
+/* These two stop at UINT64_MAX, so that one check at the end finds any overflow. */
+static inline uint64_t tmi_multiply(uint64_t a, uint64_t b)
+{
+	uint64_t product;
+
+	return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
+}
+
+static inline uint64_t tmi_round_up(uint64_t value, uint64_t multiple)
+{
+	return tmi_multiply(div_round_up(value, multiple), multiple);
+}
+
+static inline int tmi_ascii_upper(char letter)
+{
+	return letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
+}
+
+/* The parts of tm_desc_check() that come before a layout can be worked out, or can come after. */
+int tmi_check_shape(enum tm_type type, enum tm_format format, int rank, const int64_t *dims);
+int tmi_desc_check_quant(const struct tm_desc *desc);
+
+__attribute__((cold)) int tmi_fail_too_large(int rank, const int64_t *dims);
 
 /* tm_desc_check(), and -ENODATA unless the shape is known. */
 int tmi_desc_check_known_fully(const struct tm_desc *desc);
@@ -92,20 +121,27 @@ static inline int tmi_desc_check_known(const struct tm_desc *desc)
 	return 0;
 }
 
-/* The rest take descriptors that have been checked, and all but the first two a known shape. */
+/* The rest take descriptors that have been checked, and all but the first a known shape. */
 
 bool tmi_desc_is_known(const struct tm_desc *desc);
+
+/* As tmi_desc_match_axes(), by name alone: whether two formats, not TM_PLAIN, have the same axes. */
+bool tmi_format_match_axes(enum tm_format a, enum tm_format b, int *b_axes);
 
 /* b_axes[i] is the axis of `b` that is axis i of `a`. Fails if their axes or dimensions differ. */
 int tmi_desc_match_axes(const struct tm_desc *a, const struct tm_desc *b, int *b_axes);
 
+/* UINT64_MAX if there are more. */
 uint64_t tmi_desc_count(const struct tm_desc *desc);
 
-/* The bytes from the lowest element to the end of the highest element's block. */
+/* The bytes from the lowest element to the end of the highest one's block; UINT64_MAX if more. */
 uint64_t tmi_desc_extent(const struct tm_desc *desc);
 
 /* The offset of the first element: 0 unless a stride is negative. */
 uint64_t tmi_desc_origin(const struct tm_desc *desc);
+
+/* As tm_desc_offset(), but counted from the first element, and for an index that is in range. */
+int64_t tmi_desc_distance(const struct tm_desc *desc, const int64_t *index);
 
 /* The axis whose steps are rows, or -1 if the whole tensor is one row. */
 int tmi_desc_row_axis(const struct tm_desc *desc);
@@ -116,7 +152,7 @@ int tmi_desc_row_axis(const struct tm_desc *desc);
  */
 bool tmi_desc_can_serve_as(const struct tm_desc *have, const struct tm_desc *want);
 
-/* Sets strides, gaps and size from the type, format and shape, with rows padded as asked. */
+/* Sets strides, gaps and size from the other fields, with rows padded as asked. */
 int tmi_desc_lay_out(struct tm_desc *desc, uint64_t row_multiple, uint64_t height_multiple);
 
 /* Room for "{1, 3, 224, 224}" at any rank, and the text itself, for messages. */

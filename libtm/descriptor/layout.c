@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT
+/* Making and changing descriptors. */
+#include <string.h>
+
+#include "libtm/base/error.h"
+#include "libtm/descriptor/descriptor.h"
+
+int tmi_desc_lay_out(struct tm_desc *desc, uint64_t row_multiple, uint64_t height_multiple)
+{
+	const bool padded = row_multiple > 1 || height_multiple > 1;
+	const int row_axis = padded ? tmi_desc_row_axis(desc) : TM_MAX_RANK;
+	const unsigned int last_multiple = tmi_formats[desc->format].last_multiple;
+	uint64_t stride = tmi_desc_block_size(desc);
+	bool empty = false;
+
+	desc->gaps = TM_GAPS_PADDING;
+	for (int axis = desc->rank - 1; axis >= 0; axis--) {
+		const unsigned int block = tmi_desc_block_of(desc, axis);
+		uint64_t steps = tmi_desc_steps(desc, axis);
+
+		empty |= !steps;
+		if (axis == desc->rank - 1 && last_multiple > block)
+			steps = align_up(steps, last_multiple / block);
+		if (axis == row_axis) {
+			stride = tmi_round_up(stride, row_multiple);
+			steps = tmi_round_up(steps, height_multiple);
+		}
+		desc->strides[axis] = (int64_t)stride;
+		stride = tmi_multiply(stride, MAX(steps, 1));
+	}
+	if (row_axis < 0)
+		stride = tmi_multiply(tmi_round_up(stride, row_multiple), height_multiple);
+	/* A byte holds two 4-bit elements, so their count can overflow before the size does. */
+	if (stride > INT64_MAX || (stride > INT64_MAX / 2 && tmi_desc_count(desc) > INT64_MAX))
+		return tmi_fail_too_large(desc->rank, desc->dims);
+	desc->size = empty ? 0 : stride;
+	return 0;
+}
+
+static int init_in_general(struct tm_desc *desc, enum tm_type type, enum tm_format format, int rank,
+			   const int64_t *dims)
+{
+	struct tm_desc made = { .type = type, .format = format, .rank = (int8_t)rank, .block = 1 };
+	int err = tmi_check_shape(type, format, rank, dims);
+
+	if (err)
+		return err;
+	for (int axis = 0; axis < rank; axis++)
+		made.dims[axis] = dims[axis];
+	if (rank > 0 && tmi_formats[format].channel_block > 1) {
+		made.block = tmi_formats[format].channel_block;
+		made.block_axis = 1;
+	} else if (rank > 0 && tmi_type_bits[type] == 4) {
+		made.block = 2;
+		made.block_axis = (uint8_t)(rank - 1);
+	}
+	if (tmi_desc_is_known(&made))
+		err = tmi_desc_lay_out(&made, 1, 1);
+	if (!err)
+		*desc = made;
+	return err;
+}
+
+int tm_desc_init(struct tm_desc *desc, enum tm_type type, enum tm_format format, int rank,
+		 const int64_t *dims)
+{
+	uint64_t stride, count = 1, wide = 0;
+
+	/* The usual descriptor is made for every tensor, so it is written in place and only once. */
+	if (unlikely(type - 1u >= TM_F8E5M2 || (unsigned int)format >= TMI_FORMAT_COUNT ||
+		     (unsigned int)rank > TM_MAX_RANK || !dims ||
+		     (uintptr_t)dims - (uintptr_t)desc < sizeof(*desc) ||
+		     (format && tmi_formats[format].rank != rank) ||
+		     tmi_formats[format].channel_block * tmi_formats[format].last_multiple != 1))
+		return init_in_general(desc, type, format, rank, dims);
+	for (int axis = 0; axis < rank; axis++) {
+		count *= (uint64_t)dims[axis];
+		wide |= ((uint64_t)dims[axis] - 1) | count;
+	}
+	if (unlikely(wide >> 30))
+		return init_in_general(desc, type, format, rank, dims);
+
+	/* Field by field: a struct this large would be cleared by a slow string instruction. */
+	memset(desc, 0, offsetof(struct tm_desc, dims));
+	memset(desc->dims, 0, sizeof(desc->dims));
+	memset(desc->strides, 0, sizeof(desc->strides));
+	memset(&desc->quant, 0, sizeof(*desc) - offsetof(struct tm_desc, quant));
+	desc->type = type;
+	desc->format = format;
+	desc->rank = (int8_t)rank;
+	desc->block = 1;
+	stride = tmi_type_bits[type] / 8;
+	for (int axis = rank - 1; axis >= 0; axis--) {
+		desc->dims[axis] = dims[axis];
+		desc->strides[axis] = (int64_t)stride;
+		stride *= (uint64_t)dims[axis];
+	}
+	desc->size = stride;
+	return 0;
+}
+
+int tm_desc_set_type(struct tm_desc *desc, enum tm_type type)
+{
+	const struct tm_quant quant = desc->quant;
+	const bool same = type == desc->type;
+	const int err = tm_desc_check(desc) ?:
+				tm_desc_init(desc, type, desc->format, desc->rank, desc->dims);
+
+	if (!err && same)
+		desc->quant = quant;
+	return err;
+}
+
+int tm_desc_set_format(struct tm_desc *desc, enum tm_format format)
+{
+	int new_axes[TM_MAX_RANK] = { 0, 1, 2, 3, 4, 5, 6, 7 };
+	int64_t dims[TM_MAX_RANK];
+	struct tm_quant quant = desc->quant;
+	int err = tm_desc_check(desc) ?: tmi_check_shape(desc->type, format, TM_UNKNOWN, NULL);
+
+	if (err)
+		return err;
+	if (desc->format && format && !tmi_format_match_axes(desc->format, format, new_axes))
+		return tmi_fail(EINVAL, "%s and %s have different axes: go by way of TM_PLAIN",
+				tm_format_name(desc->format), tm_format_name(format));
+	for (int axis = 0; axis < desc->rank; axis++)
+		dims[new_axes[axis]] = desc->dims[axis];
+	if (quant.scales)
+		quant.axis = new_axes[quant.axis];
+	err = tm_desc_init(desc, desc->type, format, desc->rank, dims);
+	if (!err)
+		desc->quant = quant;
+	return err;
+}
+
+int tm_desc_set_shape(struct tm_desc *desc, int rank, const int64_t *dims)
+{
+	const struct tm_quant quant = desc->quant;
+	int err = tm_desc_check(desc) ?: tmi_check_shape(desc->type, desc->format, rank, dims);
+
+	if (err)
+		return err;
+	if (quant.scales && (quant.axis >= rank || dims[quant.axis] != desc->dims[quant.axis]))
+		return tmi_fail(EINVAL, "axis %d has a scale for each index, so it must stay %lld",
+				quant.axis, (long long)desc->dims[quant.axis]);
+	err = tm_desc_init(desc, desc->type, desc->format, rank, dims);
+	if (!err)
+		desc->quant = quant;
+	return err;
+}
+
+int tm_desc_set_block(struct tm_desc *desc, int axis, unsigned int block)
+{
+	struct tm_desc made = *desc;
+	int err = tmi_desc_check_known(desc);
+
+	if (err)
+		return err;
+	if (axis < 0 || axis >= desc->rank || !is_power_of_two(block) || block > 128)
+		return tmi_fail(
+			EINVAL,
+			"blocks of %u on axis %d of %d: give an axis and a power of two up to 128",
+			block, axis, desc->rank);
+	made.block = (uint8_t)block;
+	made.block_axis = block > 1 ? (uint8_t)axis : 0;
+	err = tmi_desc_lay_out(&made, 1, 1) ?: tm_desc_check(&made);
+	if (!err)
+		*desc = made;
+	return err;
+}
+
+int tm_desc_set_strides(struct tm_desc *desc, const int64_t *strides, enum tm_gaps gaps)
+{
+	struct tm_desc made = *desc;
+	int err = tmi_desc_check_known(desc);
+
+	if (err)
+		return err;
+	if ((unsigned int)gaps > TM_GAPS_FOREIGN)
+		return tmi_fail(EINVAL, "gaps is %d: use an enum tm_gaps", (int)gaps);
+	if (desc->rank && !strides)
+		return tmi_fail(EINVAL, "strides is NULL, but the rank is %d", desc->rank);
+	for (int axis = 0; axis < desc->rank; axis++)
+		made.strides[axis] = strides[axis];
+	made.gaps = gaps;
+	made.size = tmi_desc_extent(&made);
+	/* The last row is padded like the others. */
+	for (int axis = 0; made.size && gaps == TM_GAPS_PADDING && axis < desc->rank; axis++)
+		made.size = MAX(made.size, tmi_multiply(tmi_magnitude(strides[axis]),
+							tmi_desc_steps(desc, axis)));
+	err = tm_desc_check(&made);
+	if (!err)
+		*desc = made;
+	return err;
+}
+
+int tm_desc_set_quant(struct tm_desc *desc, const struct tm_quant *quant)
+{
+	struct tm_desc made = *desc;
+	int err;
+
+	made.quant = quant ? *quant : (struct tm_quant){ 0 };
+	if (quant && !tmi_desc_is_quantised(&made))
+		return tmi_fail(EINVAL, "the quantisation has no scale: pass NULL to remove it");
+	err = tm_desc_check(&made);
+	if (!err)
+		*desc = made;
+	return err;
+}

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: MIT
+/* Slices, reshapes and permutations: other descriptors of the same memory. */
+#include <string.h>
+
+#include "libtm/base/error.h"
+#include "libtm/descriptor/descriptor.h"
+
+static int check_box(const struct tm_desc *desc, const int64_t *origin, const int64_t *dims)
+{
+	if (desc->rank && (!origin || !dims))
+		return tmi_fail(EINVAL, "a slice needs an origin and dimensions");
+	for (int axis = 0; axis < desc->rank; axis++)
+		if (!range_fits((uint64_t)origin[axis], (uint64_t)dims[axis],
+				(uint64_t)desc->dims[axis]))
+			return tmi_fail(ERANGE, "a slice of %s at %s is outside the shape %s",
+					tmi_shape_text(desc->rank, dims).text,
+					tmi_shape_text(desc->rank, origin).text,
+					tmi_shape_text(desc->rank, desc->dims).text);
+	if (desc->block > 1 && dims[desc->block_axis] &&
+	    origin[desc->block_axis] & (desc->block - 1))
+		return tmi_fail(EINVAL,
+				"axis %u is stored in blocks: start the slice at a multiple of %u",
+				desc->block_axis, desc->block);
+	return 0;
+}
+
+int tm_desc_slice(const struct tm_desc *desc, const int64_t *origin, const int64_t *dims,
+		  struct tm_desc *out, uint64_t *offset)
+{
+	const int err = tmi_desc_check_known(desc) ?: check_box(desc, origin, dims);
+	uint64_t start = 0, size;
+	bool empty = false;
+
+	if (err)
+		return err;
+	size = tmi_desc_block_size(desc);
+	if (out != desc)
+		*out = *desc;
+	for (int axis = 0; axis < desc->rank; axis++) {
+		const int shift = __builtin_ctz(tmi_desc_block_of(desc, axis));
+		const uint64_t stride = tmi_magnitude(desc->strides[axis]);
+		const uint64_t first = (uint64_t)origin[axis] >> shift;
+		const uint64_t last = (uint64_t)(origin[axis] + dims[axis] - 1) >> shift;
+
+		start += stride *
+			 (desc->strides[axis] < 0 ? tmi_desc_steps(desc, axis) - 1 - last : first);
+		size += stride * (last - first);
+		empty |= !dims[axis];
+		if (unlikely(out->quant.scales) && axis == out->quant.axis) {
+			out->quant.scales += origin[axis];
+			if (out->quant.zero_points)
+				out->quant.zero_points += origin[axis];
+		}
+		out->dims[axis] = dims[axis];
+	}
+	out->gaps = TM_GAPS_FOREIGN;
+	out->size = empty ? 0 : size;
+	*offset = empty ? 0 : start;
+	return 0;
+}
+
+/* Copies the shape into `view`, with the unknown dimension worked out. */
+static int complete_shape(const struct tm_desc *desc, int rank, const int64_t *dims,
+			  struct tm_desc *view)
+{
+	const uint64_t count = tmi_desc_count(desc);
+	uint64_t known = 1;
+	int unknown = -1, unknowns = 0;
+
+	memset(view->dims, 0, sizeof(view->dims));
+	memset(view->strides, 0, sizeof(view->strides));
+	view->rank = (int8_t)rank;
+	for (int axis = 0; axis < rank; axis++) {
+		view->dims[axis] = dims[axis];
+		if (dims[axis] == TM_UNKNOWN) {
+			unknown = axis;
+			unknowns++;
+		} else {
+			known = tmi_multiply(known, (uint64_t)dims[axis]);
+		}
+	}
+	if (rank == TM_UNKNOWN || unknowns > 1 || (unknowns && !known))
+		return tmi_fail(EINVAL, "the new shape %s is ambiguous: give more of it",
+				tmi_shape_text(rank, dims).text);
+	if (unknowns) {
+		view->dims[unknown] = (int64_t)(count / known);
+		known *= count / known;
+	}
+	if (known != count)
+		return tmi_fail(EINVAL, "the shape %s cannot hold exactly the %llu elements of %s",
+				tmi_shape_text(rank, dims).text, (unsigned long long)count,
+				tmi_shape_text(desc->rank, desc->dims).text);
+	return 0;
+}
+
+/* The axis of `view` whose index is always that of `axis` in `desc`, or -1. */
+static int surviving_axis(const struct tm_desc *desc, int axis, const struct tm_desc *view)
+{
+	uint64_t before = 1, seen = 1;
+
+	for (int outer = 0; outer < axis; outer++)
+		before *= (uint64_t)desc->dims[outer];
+	for (int candidate = 0; candidate < view->rank; candidate++) {
+		if (view->dims[candidate] == desc->dims[axis] &&
+		    (seen == before || desc->dims[axis] == 1))
+			return candidate;
+		seen *= (uint64_t)view->dims[candidate];
+	}
+	return -1;
+}
+
+/* Deals each run of evenly spaced elements out to the new axes, from the innermost. */
+static bool restride(const struct tm_desc *desc, struct tm_desc *view)
+{
+	int64_t run = 1, stride = tmi_desc_block_size(desc);
+	int from = desc->rank - 1;
+
+	for (int axis = view->rank - 1; axis >= 0; axis--) {
+		const int64_t dim = view->dims[axis];
+
+		while (run != dim && (run < dim || run % dim)) {
+			if (run == 1)
+				stride = desc->strides[from];
+			else if (desc->dims[from] > 1 &&
+				 (uint64_t)desc->strides[from] != (uint64_t)stride * (uint64_t)run)
+				return false;
+			run *= desc->dims[from--];
+		}
+		view->strides[axis] = stride;
+		stride = (int64_t)((uint64_t)stride * (uint64_t)dim);
+		run = run == dim ? 1 : run / dim;
+	}
+	return true;
+}
+
+/* Blocks can be neither merged nor split, so the axes on each side of them reshape alone. */
+static bool restride_blocks(const struct tm_desc *desc, struct tm_desc *view)
+{
+	const int axis = surviving_axis(desc, desc->block_axis, view);
+	struct tm_desc rest = *desc;
+
+	if (axis < 0)
+		return false;
+	rest.dims[desc->block_axis] = view->dims[axis] = 1;
+	if (!restride(&rest, view))
+		return false;
+	view->block_axis = (uint8_t)axis;
+	view->dims[axis] = desc->dims[desc->block_axis];
+	view->strides[axis] = desc->strides[desc->block_axis];
+	return true;
+}
+
+static bool restride_dense(const struct tm_desc *desc, struct tm_desc *view)
+{
+	struct tm_desc dense;
+
+	if (tm_desc_init(&dense, desc->type, TM_PLAIN, view->rank, view->dims) ||
+	    !tm_desc_is_dense(&dense))
+		return false;
+	dense.gaps = view->gaps;
+	dense.size = view->size;
+	dense.quant = view->quant;
+	*view = dense;
+	return true;
+}
+
+int tm_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims, struct tm_desc *out)
+{
+	struct tm_desc view = *desc;
+	int err = tmi_desc_check_known(desc) ?: tmi_check_shape(desc->type, TM_PLAIN, rank, dims);
+	bool done;
+
+	if (!err)
+		err = complete_shape(desc, rank, dims, &view);
+	if (err)
+		return err;
+	view.format = TM_PLAIN;
+	if (desc->quant.scales) {
+		view.quant.axis = surviving_axis(desc, desc->quant.axis, &view);
+		if (view.quant.axis < 0)
+			return tmi_fail(
+				EINVAL,
+				"axis %d has a scale for each index: keep it in the new shape",
+				desc->quant.axis);
+	}
+	if (desc->block == 1 && tmi_type_bits[desc->type] >= 8 && tmi_desc_count(desc))
+		done = restride(desc, &view);
+	else
+		done = (tm_desc_is_dense(desc) && restride_dense(desc, &view)) ||
+		       (desc->block > 1 && tmi_desc_count(desc) && restride_blocks(desc, &view));
+	if (!done)
+		return tmi_fail(ENOTSUP, "no strides show this %s as %s: copy it to a dense tensor",
+				tmi_shape_text(desc->rank, desc->dims).text,
+				tmi_shape_text(rank, view.dims).text);
+	*out = view;
+	return 0;
+}
+
+int tm_desc_permute(const struct tm_desc *desc, const int *order, struct tm_desc *out)
+{
+	struct tm_desc view = *desc;
+	const int err = tmi_desc_check_known(desc);
+	unsigned int seen = 0;
+
+	if (err)
+		return err;
+	for (int axis = 0; axis < desc->rank; axis++) {
+		const int from = order ? order[axis] : -1;
+
+		if (from < 0 || from >= desc->rank || seen & 1u << from)
+			return tmi_fail(EINVAL, "the order must list each of the %d axes once",
+					desc->rank);
+		seen |= 1u << from;
+		view.dims[axis] = desc->dims[from];
+		view.strides[axis] = desc->strides[from];
+		if (desc->block > 1 && from == desc->block_axis)
+			view.block_axis = (uint8_t)axis;
+		if (desc->quant.scales && from == desc->quant.axis)
+			view.quant.axis = axis;
+	}
+	view.format = TM_PLAIN;
+	*out = view;
+	return 0;
+}
