@@ -64,3 +64,16 @@ debian_unpack_files() {
 debian_close() {
 	rm -rf .apt
 }
+
+# cross_prefix ARCH: installs that architecture's compiler, and prints how its name begins.
+cross_prefix() {
+	local triplet
+	case $1 in
+	"$(dpkg --print-architecture)") "$(dirname "${BASH_SOURCE[0]}")/need" gcc libc6-dev && return ;;
+	amd64) triplet=x86_64-linux-gnu ;;
+	arm64) triplet=aarch64-linux-gnu ;;
+	i386) triplet=i686-linux-gnu ;;
+	esac
+	"$(dirname "${BASH_SOURCE[0]}")/need" "gcc-${triplet/_/-}" "libc6-dev-$1-cross"
+	echo "$triplet-"
+}
