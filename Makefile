@@ -1,20 +1,38 @@
 # SPDX-License-Identifier: MIT
 #
 #   make            build/libtm.so, build/libtm.a and build/tmctl
+#   make demo       the main job end to end, in a QEMU guest unless this kernel has the devices
+#   make test       library tests on the host, then everything in one guest
+#   make test-all   every kernel, architecture and sanitizer
+#   make lint       formatters, linters and static analysis
 #   make bench      SUITE=alloc|share|convert|frame|plan|io|api, or all of them
+#
+# All but the first install the Debian packages that they lack. See docs/contributing.md.
 
 VERSION := 0.1.0
-BUILD ?= build
 
-all: $(BUILD)/libtm.so $(BUILD)/libtm.a $(BUILD)/tmctl
+all:
 
+include tools/make/variant.mk
 include tools/make/compile.mk
 include libtm/build.mk
 include tools/tmctl/build.mk
 include tests/build.mk
-include tests/bench/build.mk
+include tools/make/lint.mk
+include $(wildcard tools/make/install.mk)
+include $(filter-out tools/tmctl/build.mk,$(wildcard tools/*/build.mk tests/*/build.mk docs/*/build.mk))
+
+all: $(BUILD)/libtm.so $(BUILD)/libtm.a $(BUILD)/tmctl
+
+# Any fragment may add to PACKAGES.
+packages:
+	@tools/need $(PACKAGES)
+
+demo: packages
+	@$(MAKE) --no-print-directory $(PARALLEL) all
+	@BUILD='$(BUILD)' tests/vm/demo $(ARGS)
 
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all clean
+.PHONY: all packages demo clean

@@ -3,7 +3,7 @@
 #ifndef TESTS_TEST_H
 #define TESTS_TEST_H
 
-#include <kselftest_harness.h>
+#include <tests/common/harness.h>
 
 #include <libtm/core.h>
 

@@ -9,11 +9,15 @@ AR := $(CROSS_COMPILE)ar
 endif
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
-MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+PACKAGES += gcc libc6-dev pkgconf libdrm-dev liburing-dev libjansson-dev libcsv-dev valgrind
+# For a make that is started once the packages are there.
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 
-TM_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DTM_VERSION='"$(VERSION)"'
+TM_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DTM_VERSION='"$(VERSION)"' \
+	$(VARIANT_CPPFLAGS)
 TM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra $(if $(WERROR),-Werror) $(SANITIZE_FLAGS)
-TM_LDFLAGS = -pthread -Wl,--as-needed $(SANITIZE_FLAGS)
+TM_LDFLAGS = -pthread -Wl,--as-needed $(SANITIZE_FLAGS) $(VARIANT_LDFLAGS)
 SANITIZE_FLAGS = $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 
 # A library's headers are not ours to warn about.
@@ -21,12 +25,13 @@ pkg_cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1)))
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 Q := $(if $(V),,@)
-say = $(if $(V),,@printf '  %-4s %s\n' $(1) $@)
+say = $(if $(V)$(QUIET),,@printf '  %-4s %s\n' $(1) $@)
 
 define compile
 	$(call say,CC)
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(TM_CPPFLAGS) $(CPPFLAGS) $(CFLAGS) $(TM_CFLAGS) -MMD -MP -c -o $@ $<
+	$(after_compile)
 endef
 
 define link
