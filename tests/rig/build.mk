@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-only
+LINT_FORMAT_ONLY += tests/rig/faulty/%
