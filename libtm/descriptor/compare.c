@@ -47,7 +47,7 @@ int tmi_desc_match_axes(const struct tm_desc *a, const struct tm_desc *b, int *b
 						 "plain axes are matched by position");
 }
 
-static bool same_quant(const struct tm_desc *a, const struct tm_desc *b, int b_axis)
+bool tmi_desc_same_quant(const struct tm_desc *a, const struct tm_desc *b, int b_axis)
 {
 	const struct tm_quant *x = &a->quant, *y = &b->quant;
 
@@ -71,7 +71,7 @@ bool tm_desc_equal(const struct tm_desc *a, const struct tm_desc *b)
 	for (int axis = 0; axis < a->rank; axis++)
 		if (a->dims[axis] != b->dims[axis] || a->strides[axis] != b->strides[axis])
 			return false;
-	return same_quant(a, b, a->quant.axis);
+	return tmi_desc_same_quant(a, b, a->quant.axis);
 }
 
 bool tm_desc_equivalent(const struct tm_desc *a, const struct tm_desc *b)
@@ -79,7 +79,7 @@ bool tm_desc_equivalent(const struct tm_desc *a, const struct tm_desc *b)
 	int b_axes[TM_MAX_RANK] = { 0 };
 
 	if (tmi_desc_check_known(a) || tmi_desc_check_known(b) || a->type != b->type ||
-	    !match_axes(a, b, b_axes) || !same_quant(a, b, b_axes[a->quant.axis]))
+	    !match_axes(a, b, b_axes) || !tmi_desc_same_quant(a, b, b_axes[a->quant.axis]))
 		return false;
 	if (!tmi_desc_count(a))
 		return true;

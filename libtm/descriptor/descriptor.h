@@ -125,6 +125,12 @@ static inline int tmi_desc_check_known(const struct tm_desc *desc)
 
 bool tmi_desc_is_known(const struct tm_desc *desc);
 
+/* The position of a letter of tmi_format.axes, or -1. */
+int tmi_format_find_axis(enum tm_format format, int name);
+
+/* `b_axis` is where the axis of a's scales, if it has any, lies in `b`. */
+bool tmi_desc_same_quant(const struct tm_desc *a, const struct tm_desc *b, int b_axis);
+
 /* As tmi_desc_match_axes(), by name alone: whether two formats, not TM_PLAIN, have the same axes. */
 bool tmi_format_match_axes(enum tm_format a, enum tm_format b, int *b_axes);
 

@@ -66,7 +66,7 @@ int64_t tmi_desc_distance(const struct tm_desc *desc, const int64_t *index)
 	return distance;
 }
 
-static int find_axis(enum tm_format format, int name)
+int tmi_format_find_axis(enum tm_format format, int name)
 {
 	for (int axis = 0; axis < tmi_formats[format].rank; axis++)
 		if (tmi_formats[format].axes[axis] == name)
@@ -76,7 +76,7 @@ static int find_axis(enum tm_format format, int name)
 
 int tmi_desc_row_axis(const struct tm_desc *desc)
 {
-	const int height = find_axis(desc->format, 'H');
+	const int height = tmi_format_find_axis(desc->format, 'H');
 
 	return height >= 0 ? height : MAX(desc->rank - 2, -1);
 }
@@ -84,7 +84,7 @@ int tmi_desc_row_axis(const struct tm_desc *desc)
 bool tmi_format_match_axes(enum tm_format a, enum tm_format b, int *b_axes)
 {
 	for (int axis = 0; axis < tmi_formats[a].rank; axis++) {
-		b_axes[axis] = find_axis(b, tmi_formats[a].axes[axis]);
+		b_axes[axis] = tmi_format_find_axis(b, tmi_formats[a].axes[axis]);
 		if (b_axes[axis] < 0)
 			return false;
 	}
@@ -95,7 +95,7 @@ int tm_desc_axis(const struct tm_desc *desc, char name)
 {
 	const int upper = tmi_ascii_upper(name);
 	const int err = tm_desc_check(desc);
-	const int axis = err ?: find_axis(desc->format, upper == 'K' ? 'N' : upper);
+	const int axis = err ?: tmi_format_find_axis(desc->format, upper == 'K' ? 'N' : upper);
 
 	if (err || axis >= 0)
 		return axis;

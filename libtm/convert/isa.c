@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include <libtm/convert.h>
+
+#include "libtm/base/util.h"
+#include "libtm/convert/isa.h"
+
+static atomic_int chosen = TMI_ISA_COUNT;
+
+const char *tmi_isa_name(enum tmi_isa isa)
+{
+#ifdef __x86_64__
+	static const char *const names[] = { "baseline", "avx2", "avx512" };
+#else
+	static const char *const names[] = { "baseline", "neon" };
+#endif
+
+	return names[isa];
+}
+
+enum tmi_isa tmi_isa_best(void)
+{
+#ifdef __x86_64__
+	/* Every processor with these two also has F16C. */
+	__builtin_cpu_init();
+	if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+		return TMI_ISA_BASELINE;
+	if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
+	    !__builtin_cpu_supports("avx512vl"))
+		return TMI_ISA_AVX2;
+#endif
+	return TMI_ISA_COUNT - 1;
+}
+
+void tmi_isa_use(enum tmi_isa isa)
+{
+	atomic_store_explicit(&chosen, isa, memory_order_relaxed);
+}
+
+static __attribute__((cold)) enum tmi_isa choose(void)
+{
+	const char *limit = secure_getenv("TM_ISA");
+	const enum tmi_isa best = tmi_isa_best();
+	enum tmi_isa isa = TMI_ISA_BASELINE;
+
+	while (isa != best && !(limit && !strcasecmp(limit, tmi_isa_name(isa))))
+		isa++;
+	tmi_isa_use(isa);
+	return isa;
+}
+
+enum tmi_isa tmi_isa(void)
+{
+	const enum tmi_isa isa = atomic_load_explicit(&chosen, memory_order_relaxed);
+
+	return likely(isa != TMI_ISA_COUNT) ? isa : choose();
+}
+
+const char *tm_convert_isa(void)
+{
+	return tmi_isa_name(tmi_isa());
+}

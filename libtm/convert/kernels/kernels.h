@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: MIT */
+/* What each instruction set's build offers. All steps are in bytes, and may be negative. */
+#ifndef LIBTM_CONVERT_KERNELS_KERNELS_H
+#define LIBTM_CONVERT_KERNELS_KERNELS_H
+
+#include "libtm/convert/isa.h"
+#include "libtm/descriptor/descriptor.h"
+
+/* A rectangle of elements, and where it lies on each side. */
+struct tmi_tile {
+	const char *src;
+	char *dst;
+	size_t cols, rows;
+	ptrdiff_t src_col, src_row;
+	ptrdiff_t dst_col, dst_row;
+	size_t size; /* of an element: 1, 2, 4 or 8 */
+	size_t pad; /* bytes to zero after each row of dst, whose columns are then adjacent */
+};
+
+/* In the order in which they apply. The zero points are int32_t, and the rest float. */
+enum tmi_factor_kind {
+	TMI_SRC_ZERO_POINT,
+	TMI_SRC_SCALE,
+	TMI_SCALE,
+	TMI_BIAS,
+	TMI_DST_SCALE,
+	TMI_DST_ZERO_POINT,
+	TMI_FACTORS,
+};
+
+union tmi_word {
+	float real;
+	int32_t integer;
+} __attribute__((may_alias));
+
+struct tmi_factor {
+	const union tmi_word *values; /* NULL leaves the step out */
+	ptrdiff_t row_step; /* in values */
+	bool by_column; /* else one value serves a whole row */
+};
+
+#define TMI_LARGEST_CHUNK 64
+
+/* Rows of adjacent elements, from one type to another. 4-bit elements take a byte each. */
+struct tmi_cast {
+	const char *src;
+	char *dst;
+	size_t cols, rows;
+	ptrdiff_t src_row, dst_row;
+	enum tm_type from, to;
+	bool has_factors;
+	/* Not 0: values by column repeat after this many, and run on for TMI_LARGEST_CHUNK more. */
+	size_t period;
+	struct tmi_factor factors[TMI_FACTORS];
+};
+
+/* Copies a tile. It may read the source's gaps, but never before or after the tile. */
+typedef void tmi_move_fn(const struct tmi_tile *tile);
+TMI_ISA_DECLARE(tmi_move_fn, tmi_move);
+
+/* The case of it in which dst_col and src_row are both `size`. False if the tile is too small. */
+typedef bool tmi_transpose_fn(const struct tmi_tile *tile);
+TMI_ISA_DECLARE(tmi_transpose_fn, tmi_transpose);
+
+typedef void tmi_zero_fn(char *dst, size_t length, size_t rows, ptrdiff_t dst_row);
+TMI_ISA_DECLARE(tmi_zero_fn, tmi_zero);
+
+/* Through f32 or 32-bit integers, and through f64 or 64-bit integers. The sides do not overlap. */
+typedef void tmi_cast_fn(const struct tmi_cast *cast);
+TMI_ISA_DECLARE(tmi_cast_fn, tmi_cast_narrow);
+TMI_ISA_DECLARE(tmi_cast_fn, tmi_cast_wide);
+
+/*
+ * Between 4-bit elements and a byte for each. The steps of the packed side, and `pad`, count
+ * halves of a byte, and the tile starts `first` of them after that side's pointer.
+ */
+typedef void tmi_nibble_fn(const struct tmi_tile *tile, ptrdiff_t first, bool is_signed);
+TMI_ISA_DECLARE(tmi_nibble_fn, tmi_unpack_nibbles);
+TMI_ISA_DECLARE(tmi_nibble_fn, tmi_pack_nibbles);
+
+struct tmi_kernels {
+	size_t chunk; /* rows of fewer elements than this are slow to cast */
+	tmi_move_fn *move;
+	tmi_move_fn *stream; /* rows without padding, past the caches; NULL if there is no way */
+	tmi_zero_fn *zero;
+	tmi_cast_fn *cast_narrow, *cast_wide;
+	tmi_nibble_fn *unpack_nibbles, *pack_nibbles;
+	void (*end_streaming)(void);
+};
+
+TMI_ISA_DECLARE(const struct tmi_kernels, tmi_kernels);
+
+/* The bytes that an element takes in a tmi_cast. */
+static inline size_t tmi_cast_size(enum tm_type type)
+{
+	return (tmi_type_bits[type] + 7u) / 8;
+}
+
+static inline float tmi_largest_f8(enum tm_type type)
+{
+	return type == TM_F8E4M3 ? 448 : 57344;
+}
+
+/* The same tile, with rows for columns. */
+static inline struct tmi_tile tmi_tile_flipped(const struct tmi_tile *tile)
+{
+	return (struct tmi_tile){
+		tile->src,     tile->dst,     tile->rows,    tile->cols, tile->src_row,
+		tile->src_col, tile->dst_row, tile->dst_col, tile->size, 0
+	};
+}
+
+#endif
