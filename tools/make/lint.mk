@@ -52,8 +52,7 @@ $(LINT)/%.pyflakes: %
 	$(stamp)
 
 $(LINT)/%.checkpatch: % | $(KERNEL_TOOLS)
-	$(Q)$(KERNEL_TOOLS)/scripts/checkpatch.pl --no-tree --quiet --terse --show-types \
-		--ignore SPDX_LICENSE_TAG --file $<
+	$(Q)$(KERNEL_TOOLS)/scripts/checkpatch.pl --no-tree --quiet --terse --show-types --file $<
 	$(stamp)
 
 lint-sparse:
