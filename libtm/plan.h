@@ -57,13 +57,13 @@ struct tm_plan_opts {
 	/* Every buffer but an alias starts at a multiple of this, and is padded to one. */
 	uint64_t alignment;
 	/*
-	 * The search ends at whichever limit comes first. A step is a few nanoseconds of work, and
-	 * the same buffers and steps give the same plan on every machine. With neither limit, the
-	 * steps are about half a second's worth when minimising, and ten seconds' for a capacity.
+	 * The search ends at whichever limit comes first, but one greedy plan is always made. A step
+	 * is about a nanosecond of work, and the same buffers and steps give the same plan on every
+	 * machine. With neither limit: 300 million steps to minimise, or 8 billion for a capacity.
 	 */
 	uint64_t max_steps;
 	uint64_t time_limit_ns;
-	/* Called every few milliseconds of a search. Returning false ends it, as a limit would. */
+	/* Called about every millisecond of a search. Returning false ends it, as a limit would. */
 	bool (*progress)(const struct tm_plan_result *so_far, void *context);
 	void *context;
 };

@@ -14,16 +14,6 @@ static int fail_too_large(size_t index)
 			index);
 }
 
-/* Makes *alignment a multiple of `other` too. */
-static bool join_alignment(uint64_t *alignment, uint64_t other)
-{
-	if (other <= 1 || other == *alignment)
-		return true;
-	return !__builtin_mul_overflow(*alignment / common_divisor(*alignment, other), other,
-				       alignment) &&
-	       *alignment <= TM_PLAN_MAX_BYTES;
-}
-
 static int check_buffer(const struct tm_plan_buffer *buffers, size_t count, size_t index)
 {
 	const struct tm_plan_buffer *const buffer = &buffers[index];

@@ -31,6 +31,16 @@ static inline uint64_t common_divisor(uint64_t a, uint64_t b)
 	return a;
 }
 
+/* Makes *alignment a multiple of `other` too, unless that is too large. */
+static inline bool join_alignment(uint64_t *alignment, uint64_t other)
+{
+	if (other <= 1 || other == *alignment)
+		return true;
+	return !__builtin_mul_overflow(*alignment / common_divisor(*alignment, other), other,
+				       alignment) &&
+	       *alignment <= TM_PLAN_MAX_BYTES;
+}
+
 /* `multiple` is at least 1, and TM_PLAN_MAX_BYTES rules out overflow. */
 static inline uint64_t round_up_to(uint64_t value, uint64_t multiple)
 {

@@ -6,10 +6,12 @@
 #ifndef LIBTM_PLANNER_PROBLEM_H
 #define LIBTM_PLANNER_PROBLEM_H
 
+#include "libtm/base/util.h"
 #include "libtm/planner/extent.h"
 
 #define NO_ITEM UINT32_MAX
 #define NOT_FIXED UINT64_MAX
+#define NO_PLAN UINT64_MAX
 
 struct item {
 	uint32_t first, end; /* live in sections [first, end) */
@@ -30,5 +32,14 @@ struct problem {
 int tmi_plan_problem_init(struct problem *problem, const struct tm_plan_buffer *buffers,
 			  const struct extent *extents, size_t count);
 void tmi_plan_problem_free(struct problem *problem);
+
+static inline uint64_t height_of(const struct problem *problem, const uint64_t *offsets)
+{
+	uint64_t height = 0;
+
+	for (uint32_t i = 0; i < problem->count; i++)
+		height = MAX(height, offsets[i] + problem->items[i].size);
+	return height;
+}
 
 #endif

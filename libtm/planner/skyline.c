@@ -12,8 +12,8 @@
 #include "libtm/planner/sort.h"
 
 #define WALL UINT64_MAX
-#define STEPS_PER_VISIT 8
-#define STEPS_PER_ITEM 32
+#define STEPS_PER_VISIT 16
+#define STEPS_PER_TURN 8
 /* Waits for fixed items, on average for each item, before a pass stops trying to get under them. */
 #define WAITS_PER_ITEM 64
 
@@ -177,7 +177,7 @@ static bool place_fixed(struct skyline *skyline, uint32_t valley, uint64_t wall)
 }
 
 /* Valleys do not affect each other, so a walk finds them and no priority queue is needed. */
-static void fill_valleys(struct skyline *skyline)
+static bool fill_valleys(struct skyline *skyline, struct budget *budget)
 {
 	struct ledge *const ledges = skyline->ledges;
 	uint32_t ledge = 0;
@@ -187,6 +187,11 @@ static void fill_valleys(struct skyline *skyline)
 		const uint64_t after = ledges[ledges[ledge].end].height;
 		const uint64_t height = ledges[ledge].height;
 
+		budget->steps += STEPS_PER_TURN + STEPS_PER_VISIT * (skyline->movable.visits +
+								     skyline->fixed.visits);
+		skyline->movable.visits = skyline->fixed.visits = 0;
+		if (budget_is_spent(budget))
+			return false;
 		if (before <= height)
 			ledge = ledges[ledge].previous;
 		else if (after == height)
@@ -199,27 +204,22 @@ static void fill_valleys(struct skyline *skyline)
 		else
 			ledges[ledge].height = MIN(before, after);
 	}
+	return true;
 }
 
-uint64_t tmi_plan_skyline_pack(struct skyline *skyline, const uint32_t *order, uint64_t *offsets,
-			       uint64_t *steps)
+uint64_t tmi_plan_skyline_pack(struct skyline *skyline, const uint32_t *order,
+			       struct budget *budget, uint64_t *offsets)
 {
 	const struct problem *const problem = skyline->problem;
-	uint64_t height = 0;
 
 	skyline->order = order;
 	skyline->offsets = offsets;
-	skyline->waits = skyline->movable.visits = skyline->fixed.visits = 0;
+	skyline->waits = 0;
 	skyline->ledges[0] = (struct ledge){ .end = problem->sections };
 	skyline->ledges[problem->sections].height = WALL;
 	for (uint32_t list = 0; list <= skyline->fixed_count; list++)
 		skyline->first_waiting[list] = NO_RANK;
 	tmi_plan_index_fill(&skyline->movable, order, problem->count - skyline->fixed_count);
 	tmi_plan_index_fill(&skyline->fixed, skyline->fixed_order, skyline->fixed_count);
-	fill_valleys(skyline);
-	for (uint32_t i = 0; i < problem->count; i++)
-		height = MAX(height, offsets[i] + problem->items[i].size);
-	*steps += STEPS_PER_VISIT * (skyline->movable.visits + skyline->fixed.visits) +
-		  (uint64_t)STEPS_PER_ITEM * problem->count;
-	return height;
+	return fill_valleys(skyline, budget) ? height_of(problem, offsets) : NO_PLAN;
 }

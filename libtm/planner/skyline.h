@@ -3,6 +3,7 @@
 #ifndef LIBTM_PLANNER_SKYLINE_H
 #define LIBTM_PLANNER_SKYLINE_H
 
+#include "libtm/planner/budget.h"
 #include "libtm/planner/problem.h"
 
 struct skyline;
@@ -10,8 +11,8 @@ struct skyline;
 int tmi_plan_skyline_create(const struct problem *problem, struct skyline **out);
 void tmi_plan_skyline_destroy(struct skyline *skyline);
 
-/* `order` lists the items that are not fixed. Adds its work to *steps, and returns the height. */
-uint64_t tmi_plan_skyline_pack(struct skyline *skyline, const uint32_t *order, uint64_t *offsets,
-			       uint64_t *steps);
+/* `order` lists the items that are not fixed. Returns the height, or NO_PLAN past the budget. */
+uint64_t tmi_plan_skyline_pack(struct skyline *skyline, const uint32_t *order,
+			       struct budget *budget, uint64_t *offsets);
 
 #endif

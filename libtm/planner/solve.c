@@ -5,38 +5,7 @@
 #include "libtm/base/error.h"
 #include "libtm/base/sized.h"
 #include "libtm/base/util.h"
-#include "libtm/planner/skyline.h"
-#include "libtm/planner/sort.h"
-
-static int optimise(const struct problem *problem, const struct tm_plan_opts *opts,
-		    uint64_t *offsets, struct tm_plan_result *result)
-{
-	struct keyed *const keys = calloc(2 * (size_t)problem->count + 1, sizeof(*keys));
-	uint32_t *const order = calloc(problem->count + 1, sizeof(*order));
-	struct skyline *skyline = NULL;
-	const int error = keys && order ? tmi_plan_skyline_create(problem, &skyline) :
-					  tmi_fail_nomem();
-	uint32_t count = 0;
-
-	(void)opts;
-	if (!error) {
-		for (uint32_t i = 0; i < problem->count; i++)
-			if (problem->items[i].fixed == NOT_FIXED)
-				keys[count++] = (struct keyed){
-					problem->items[i].first - problem->items[i].end, i
-				};
-		tmi_plan_sort(keys, count);
-		for (uint32_t i = 0; i < count; i++)
-			order[i] = keys[i].index;
-		result->size = tmi_plan_skyline_pack(skyline, order, offsets, &result->steps);
-		result->bound = problem->bound;
-		result->size = MAX(result->size, result->bound);
-	}
-	tmi_plan_skyline_destroy(skyline);
-	free(keys);
-	free(order);
-	return error;
-}
+#include "libtm/planner/optimise.h"
 
 static int check_fixed_buffers(const struct tm_plan_buffer *buffers, const struct extent *extents,
 			       size_t count)
@@ -100,10 +69,9 @@ static void write_offsets(const struct tm_plan_buffer *buffers, const struct ext
 }
 
 static int solve_extents(const struct tm_plan_buffer *buffers, const struct extent *extents,
-			 size_t count, const struct tm_plan_opts *opts, uint64_t *offsets,
+			 size_t count, struct budget *budget, uint64_t *offsets,
 			 struct tm_plan_result *user_result)
 {
-	struct tm_plan_result result = { .struct_size = sizeof(result) };
 	struct problem problem;
 	uint64_t *placed;
 	int error;
@@ -113,11 +81,12 @@ static int solve_extents(const struct tm_plan_buffer *buffers, const struct exte
 	if (error)
 		return error;
 	placed = calloc(problem.count + 1, sizeof(*placed));
-	error = placed ? optimise(&problem, opts, placed, &result) : tmi_fail_nomem();
+	error = placed ? tmi_plan_optimise(&problem, budget, placed) : tmi_fail_nomem();
 	if (!error) {
-		error = judge(&result, opts->capacity);
+		budget->so_far->steps = budget->steps;
+		error = judge(budget->so_far, budget->opts->capacity);
 		if (user_result)
-			error = tmi_sized_write(user_result, &result) ?: error;
+			error = tmi_sized_write(user_result, budget->so_far) ?: error;
 	}
 	if (!error)
 		write_offsets(buffers, extents, count, &problem, placed, offsets);
@@ -130,7 +99,9 @@ int tm_plan_solve(const struct tm_plan_buffer *buffers, size_t count,
 		  const struct tm_plan_opts *user_opts, uint64_t *offsets,
 		  struct tm_plan_result *result)
 {
+	struct tm_plan_result so_far = { .struct_size = sizeof(so_far) };
 	struct tm_plan_opts opts;
+	struct budget budget;
 	struct extent *extents;
 	int error;
 
@@ -140,7 +111,8 @@ int tm_plan_solve(const struct tm_plan_buffer *buffers, size_t count,
 			tmi_plan_extents(buffers, count, opts.alignment, &extents);
 	if (error)
 		return error;
-	error = solve_extents(buffers, extents, count, &opts, offsets, result);
+	tmi_plan_budget_init(&budget, &opts, &so_far);
+	error = solve_extents(buffers, extents, count, &budget, offsets, result);
 	free(extents);
 	return error;
 }

@@ -4,11 +4,29 @@
 
 #include "libtm/planner/sort.h"
 
+#define FEW 32
+
+static void sort_by_insertion(struct keyed *entries, size_t count)
+{
+	for (size_t i = 1; i < count; i++) {
+		const struct keyed entry = entries[i];
+		size_t slot = i;
+
+		for (; slot && entries[slot - 1].key > entry.key; slot--)
+			entries[slot] = entries[slot - 1];
+		entries[slot] = entry;
+	}
+}
+
 void tmi_plan_sort(struct keyed *entries, size_t count)
 {
 	struct keyed *from = entries, *to = entries + count;
 	uint64_t varying = 0;
 
+	if (count <= FEW) {
+		sort_by_insertion(entries, count);
+		return;
+	}
 	for (size_t i = 1; i < count; i++)
 		varying |= entries[i].key ^ entries[0].key;
 	while (varying) {
