@@ -1,22 +1,70 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "libtm/base/util.h"
 #include "tools/tmctl/command.h"
 #include "tools/tmctl/output.h"
 
 #define MAX_LINKS 40
 
+/* Temporary files, for the signal handler to remove. */
+static const char *volatile unfinished[4];
+
+static void remove_unfinished(int number)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(unfinished); i++)
+		if (unfinished[i])
+			unlink(unfinished[i]);
+	signal(number, SIG_DFL);
+	raise(number);
+}
+
+static void replace_unfinished(const char *old, const char *new)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(unfinished); i++) {
+		if (unfinished[i] == old) {
+			unfinished[i] = new;
+			return;
+		}
+	}
+}
+
+static void catch_fatal_signals(void)
+{
+	static const int numbers[] = { SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ };
+	const struct sigaction action = { .sa_handler = remove_unfinished };
+	struct sigaction old;
+
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
+		if (!sigaction(numbers[i], NULL, &old) && old.sa_handler == SIG_DFL)
+			sigaction(numbers[i], &action, NULL);
+}
+
+static bool is_one_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool output_is_same(const char *path, const char *other)
+{
+	struct stat a, b;
+
+	if (stat(path, &a) || stat(other, &b))
+		return !strcmp(path, other);
+	return S_ISREG(a.st_mode) && is_one_file(&a, &b);
+}
+
 static bool is_open_as(const char *path, int fd)
 {
 	struct stat named, opened;
 
-	return !stat(path, &named) && !fstat(fd, &opened) && named.st_dev == opened.st_dev &&
-	       named.st_ino == opened.st_ino;
+	return !stat(path, &named) && !fstat(fd, &opened) && is_one_file(&named, &opened);
 }
 
 bool output_is_stdout(const char *path)
@@ -77,6 +125,8 @@ static FILE *open_temporary(struct output *output, const struct stat *old)
 		return NULL;
 	}
 	output->temporary = name;
+	replace_unfinished(NULL, name);
+	catch_fatal_signals();
 	/* Only root can keep another's ownership, and some file systems have no modes. */
 	if (old)
 		(void)!fchown(fd, old->st_uid, old->st_gid);
@@ -98,6 +148,14 @@ static FILE *open_stream(struct output *output)
 	if (!S_ISREG(old.st_mode) || !old.st_nlink)
 		return fopen(output->path, "we");
 	return access(output->path, W_OK) ? NULL : open_temporary(output, &old);
+}
+
+static void forget(struct output *output)
+{
+	replace_unfinished(output->temporary, NULL);
+	free(output->temporary);
+	free(output->target);
+	*output = (struct output){ 0 };
 }
 
 static int give_up(struct output *output)
@@ -124,9 +182,7 @@ int output_commit(struct output *output)
 	output->file = NULL;
 	if (fclose(file) || (output->temporary && rename(output->temporary, output->target)))
 		return give_up(output);
-	free(output->temporary);
-	free(output->target);
-	*output = (struct output){ 0 };
+	forget(output);
 	return EXIT_OK;
 }
 
@@ -136,7 +192,5 @@ void output_discard(struct output *output)
 		fclose(output->file);
 	if (output->temporary)
 		unlink(output->temporary);
-	free(output->temporary);
-	free(output->target);
-	*output = (struct output){ 0 };
+	forget(output);
 }

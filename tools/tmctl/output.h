@@ -26,4 +26,7 @@ void output_discard(struct output *output);
 /* Whether `path` is standard output, so that a command's report belongs on stderr. */
 bool output_is_stdout(const char *path);
 
+/* Whether two paths name one file, so that writing one would replace the other. */
+bool output_is_same(const char *path, const char *other);
+
 #endif
