@@ -6,8 +6,8 @@
  *
  *   /dev/tm   TM_IOC_INFO, _USAGE, _REGION, _ARENA_CREATE, _BUF_INFO, _CPU_SYNC, _DEVICE_OPEN,
  *             _QUARANTINE_RELEASE
- *   arena     mmap(), TM_IOC_COMMIT, _DECOMMIT, _EXPORT, _RECLAIM
- *   device    TM_IOC_MAP, _SEGMENTS, _UNMAP, _DEVICE_SYNC
+ *   arena     mmap(), TM_IOC_COMMIT, _DECOMMIT, _EXPORT, _RECLAIM, _CPU_SYNC
+ *   device    TM_IOC_MAP, _SEGMENTS, _UNMAP, _DEVICE_SYNC, _DEVICE_INFO
  *
  * Each file works on after the one that made it is closed. Every new fd is close-on-exec.
  *
@@ -35,6 +35,7 @@
  *   EDQUOT      a per-user limit would be passed (see TM_USAGE_LIMIT)
  *   ENOMEM      the system, the cgroup or the region has no such memory left
  *   EMFILE      the process has no fd left
+ *   EAGAIN      TM_SYNC_NO_WAIT met a fence
  *   EINTR       a signal arrived
  *
  * A foreign dma-buf's exporter may add errors of its own.
@@ -199,12 +200,13 @@ struct tm_ioc_buf_info {
 #define TM_SYNC_READ (1U << 0)
 #define TM_SYNC_WRITE (1U << 1)
 #define TM_SYNC_END (1U << 2)
+#define TM_SYNC_NO_WAIT (1U << 3) /* fail with EAGAIN where a beginning would wait for a fence */
 
 /**
  * struct tm_ioc_sync_range - one access that begins or ends
- * @target: a dma-buf fd for TM_IOC_CPU_SYNC, a mapping's handle for TM_IOC_DEVICE_SYNC
+ * @target: for TM_IOC_CPU_SYNC a dma-buf fd, or 0 on an arena; for TM_IOC_DEVICE_SYNC a handle
  * @flags: TM_SYNC_*
- * @offset: bytes from the start of the dma-buf or the mapping
+ * @offset: bytes from the start of the dma-buf, the arena or the mapping
  * @size: bytes, not 0. Ranges with different owners must not share a cache line.
  */
 struct tm_ioc_sync_range {
@@ -224,7 +226,8 @@ struct tm_ioc_sync_range {
  * drivers that have imported the buffer. A beginning waits for the buffer's fences and fetches
  * what those drivers' devices wrote; an end hands the range back to them, so one must come
  * between any write and such a device's next access. A foreign dma-buf is synced whole. After
- * EINTR or an exporter's error, earlier ranges have been done; repeating them is harmless.
+ * EINTR, EAGAIN or an exporter's error, earlier ranges may have been done; repeating them is
+ * harmless. On an arena it syncs whatever exports the ranges touch, if any, and needs no fd.
  *
  * TM_IOC_DEVICE_SYNC brackets an access by a userspace driver's device, and concerns that one
  * mapping. A beginning shows the device what is in memory; the end of a write shows the CPU what
@@ -457,5 +460,21 @@ struct tm_ioc_unmap {
 
 /* Takes struct tm_ioc_sync. EACCES for TM_SYNC_WRITE on a read-only mapping. */
 #define TM_IOC_DEVICE_SYNC _IO(TM_IOC_TYPE, 0x23)
+
+/**
+ * struct tm_ioc_device_info - TM_IOC_DEVICE_INFO: for a process that was handed the fd
+ * @struct_size: sizeof(struct tm_ioc_device_info)
+ * @flags: out: as in struct tm_ioc_device_open, like the next two
+ * @address_bits: out
+ * @properties: out
+ */
+struct tm_ioc_device_info {
+	__u32 struct_size;
+	__u32 flags;
+	__u32 address_bits;
+	__u32 properties;
+};
+
+#define TM_IOC_DEVICE_INFO _IO(TM_IOC_TYPE, 0x24)
 
 #endif

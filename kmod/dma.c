@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/dma-direct.h>
+#include <linux/dma-map-ops.h>
+#include <linux/iommu.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "dma.h"
+
+/* Syncs are explicit here: the DMA API's own would copy stale bounce buffers back at unmap. */
+#define MAP_ATTRS (DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
+
+struct iommu_domain *tm_dma_domain(struct device *dev)
+{
+#ifdef CONFIG_IOMMU_API
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
+
+	if (domain && domain->type & __IOMMU_DOMAIN_PAGING)
+		return domain;
+#endif
+	return NULL;
+}
+
+static u64 iova_to_phys(void *domain, u64 address)
+{
+	return iommu_iova_to_phys(domain, address);
+}
+
+/* False for a device's own memory and for no-map regions, where a sync would oops. */
+static bool is_mapped_ram(phys_addr_t phys)
+{
+	unsigned long pfn = PHYS_PFN(phys);
+
+	return pfn_valid(pfn) &&
+	       (PageHighMem(pfn_to_page(pfn)) || virt_addr_valid(phys_to_virt(phys)));
+}
+
+static void classify(struct tm_dma *dma, const struct sg_table *table, struct iommu_domain *domain)
+{
+	struct scatterlist *sg;
+	unsigned int i;
+
+	/* The DMA API says that everything behind an IOMMU needs syncs, in case it bounces. */
+	bool may_sync = !domain || !dev_is_dma_coherent(dma->dev);
+
+	for_each_sgtable_dma_sg(table, sg, i) {
+		dma_addr_t address = sg_dma_address(sg);
+		phys_addr_t phys;
+
+		if (!dma_need_sync(dma->dev, address))
+			continue;
+		phys = domain ? iova_to_phys(domain, address) : dma_to_phys(dma->dev, address);
+		if (tm_is_bounce_buffer(dma->dev, phys))
+			dma->bounced = true;
+		else if (may_sync && is_mapped_ram(phys))
+			dma->needs_sync = true;
+	}
+	dma->needs_sync |= dma->bounced;
+}
+
+/* Counts the pieces, and stores them if there is an array. 0 if the table is too short. */
+static unsigned long cut_pieces(struct tm_dma *dma, const struct sg_table *table, u64 skip,
+				struct iommu_domain *domain)
+{
+	unsigned long count = 0;
+	struct scatterlist *sg;
+	unsigned int i;
+	u64 done = 0;
+
+	for_each_sgtable_dma_sg(table, sg, i) {
+		u64 at = min_t(u64, skip, sg_dma_len(sg));
+
+		skip -= at;
+		while (at < sg_dma_len(sg) && done < dma->size) {
+			u64 address = sg_dma_address(sg) + at;
+			u64 size = min(sg_dma_len(sg) - at, dma->size - done);
+
+			if (domain && dma->needs_sync)
+				size = tm_split_contiguous(address, size, PAGE_SIZE, iova_to_phys,
+							   domain);
+			if (count < dma->piece_count)
+				dma->pieces[count] = (struct tm_piece){ done, address, size };
+			count++;
+			at += size;
+			done += size;
+		}
+	}
+	return done == dma->size ? count : 0;
+}
+
+static int describe(struct tm_dma *dma, const struct sg_table *table, u64 offset)
+{
+	struct iommu_domain *domain = tm_dma_domain(dma->dev);
+	unsigned long count;
+
+	if (!dma->span || tm_memory_has_pages(dma->span->memory))
+		classify(dma, table, domain);
+	if (dma->span && !tm_memory_is_cached(dma->span->memory))
+		dma->needs_sync = false;
+	count = cut_pieces(dma, table, offset, domain);
+	if (!count)
+		return -EINVAL;
+	dma->pieces = kvmalloc_array(count, sizeof(*dma->pieces), GFP_KERNEL_ACCOUNT);
+	if (!dma->pieces)
+		return -ENOMEM;
+	dma->piece_count = count;
+	cut_pieces(dma, table, offset, domain);
+	return 0;
+}
+
+int tm_dma_adopt(struct tm_dma *dma, struct device *dev, const struct sg_table *table,
+		 enum dma_data_direction direction, u64 offset, u64 size)
+{
+	*dma = (struct tm_dma){ .dev = dev, .direction = direction, .size = size };
+	return describe(dma, table, offset);
+}
+
+static bool reaches(struct device *dev, phys_addr_t first, phys_addr_t last)
+{
+	dma_addr_t address = phys_to_dma(dev, last);
+
+	return phys_to_dma(dev, first) != DMA_MAPPING_ERROR && address != DMA_MAPPING_ERROR &&
+	       address <= min_not_zero(dma_get_mask(dev), dev->bus_dma_limit);
+}
+
+/* The DMA API answers an address that it cannot serve with a kernel warning, so look first. */
+static int check_reach(struct device *dev, const struct tm_span *span, bool may_bounce)
+{
+	bool direct = !is_swiotlb_force_bounce(dev) || !tm_memory_has_pages(span->memory);
+	phys_addr_t start, end;
+
+	for (unsigned long i = 0; direct && i < span->run_count; i++)
+		direct = reaches(dev, PFN_PHYS(span->runs[i].pfn),
+				 PFN_PHYS(span->runs[i].pfn + span->runs[i].count) - 1);
+	if (direct)
+		return 0;
+	if (may_bounce && tm_bounce_pool(dev, &start, &end) && reaches(dev, start, end - 1))
+		return 0;
+	return -ERANGE;
+}
+
+/* Counts the entries that the device's limits call for, and fills `sg` unless it is NULL. */
+static unsigned int lay_out(const struct tm_dma *dma, struct scatterlist *sg)
+{
+	size_t limit = min3((size_t)dma_get_max_seg_size(dma->dev), dma_max_mapping_size(dma->dev),
+			    (size_t)SZ_1G);
+	unsigned long most = max_t(unsigned long, limit >> PAGE_SHIFT, 1);
+	unsigned long boundary = dma_get_seg_boundary(dma->dev) >> PAGE_SHIFT;
+	bool has_pages = tm_memory_has_pages(dma->span->memory);
+	unsigned int entries = 0;
+
+	for (unsigned long i = 0; i < dma->span->run_count; i++) {
+		for (struct tm_run run = dma->span->runs[i]; run.count; entries++) {
+			unsigned long count = min3(run.count, most, (~run.pfn & boundary) + 1);
+
+			if (sg) {
+				sg_set_page(sg, has_pages ? pfn_to_page(run.pfn) : NULL,
+					    count << PAGE_SHIFT, 0);
+				sg = sg_next(sg);
+			}
+			run.pfn += count;
+			run.count -= count;
+		}
+	}
+	return entries;
+}
+
+/* Without an IOMMU, dma_map_resource() ignores the bus's offset in some kernels. */
+static int map_without_pages(struct tm_dma *dma)
+{
+	phys_addr_t phys = PFN_PHYS(dma->span->runs[0].pfn);
+	dma_addr_t address = phys_to_dma(dma->dev, phys);
+	struct scatterlist *sg;
+	unsigned int i;
+
+	if (tm_dma_domain(dma->dev)) {
+		address = dma_map_resource(dma->dev, phys, dma->size, dma->direction, MAP_ATTRS);
+		if (dma_mapping_error(dma->dev, address))
+			return -ENOMEM;
+	}
+	for_each_sgtable_sg(&dma->table, sg, i) {
+		sg_dma_address(sg) = address;
+		sg_dma_len(sg) = sg->length;
+		address += sg->length;
+	}
+	return 0;
+}
+
+int tm_dma_map(struct tm_dma *dma, struct device *dev, const struct tm_span *span,
+	       enum dma_data_direction direction, bool may_bounce)
+{
+	int err;
+
+	if (!dev->dma_mask)
+		return -ERANGE;
+	/* A bounce would copy through the kernel's cached mapping. */
+	may_bounce &= tm_memory_is_cached(span->memory);
+	if (!tm_dma_domain(dev)) {
+		err = check_reach(dev, span, may_bounce);
+		if (err)
+			return err;
+		/* Else a bounce buffer is never refreshed, and a short write undoes the CPU's. */
+		if (direction == DMA_FROM_DEVICE)
+			direction = DMA_BIDIRECTIONAL;
+	}
+
+	*dma = (struct tm_dma){
+		.dev = dev, .direction = direction, .span = span, .size = span->size
+	};
+	err = sg_alloc_table(&dma->table, lay_out(dma, NULL), GFP_KERNEL_ACCOUNT);
+	if (err)
+		return err;
+	lay_out(dma, dma->table.sgl);
+	if (tm_memory_has_pages(span->memory))
+		err = dma_map_sgtable(dev, &dma->table, direction, MAP_ATTRS);
+	else
+		err = map_without_pages(dma);
+	if (err) {
+		sg_free_table(&dma->table);
+		return -ENOMEM;
+	}
+
+	err = describe(dma, &dma->table, 0) ?: dma->bounced && !may_bounce ? -ERANGE : 0;
+	if (err) {
+		tm_dma_unmap(dma);
+		return err;
+	}
+	/* Zeroing left dirty lines, which could later overwrite what the device wrote. */
+	tm_dma_sync_for_device(dma, 0, dma->size);
+	return 0;
+}
+
+void tm_dma_unmap(struct tm_dma *dma)
+{
+	kvfree(dma->pieces);
+	if (!dma->span)
+		return;
+	if (tm_memory_has_pages(dma->span->memory))
+		dma_unmap_sgtable(dma->dev, &dma->table, dma->direction, MAP_ATTRS);
+	else if (tm_dma_domain(dma->dev))
+		dma_unmap_resource(dma->dev, sg_dma_address(dma->table.sgl), dma->size,
+				   dma->direction, MAP_ATTRS);
+	sg_free_table(&dma->table);
+}
+
+static void piece_for_device(void *context, u64 address, u64 size)
+{
+	const struct tm_dma *dma = context;
+
+	dma_sync_single_for_device(dma->dev, address, size, dma->direction);
+	cond_resched();
+}
+
+static void piece_for_cpu(void *context, u64 address, u64 size)
+{
+	const struct tm_dma *dma = context;
+
+	dma_sync_single_for_cpu(dma->dev, address, size, dma->direction);
+	cond_resched();
+}
+
+void tm_dma_sync_for_device(struct tm_dma *dma, u64 offset, u64 size)
+{
+	if (dma->needs_sync)
+		tm_split_range(dma->pieces, dma->piece_count, offset, size, piece_for_device, dma);
+}
+
+void tm_dma_sync_for_cpu(struct tm_dma *dma, u64 offset, u64 size)
+{
+	if (dma->needs_sync && dma->direction != DMA_TO_DEVICE)
+		tm_split_range(dma->pieces, dma->piece_count, offset, size, piece_for_cpu, dma);
+}
+
+u32 tm_dma_segments(const struct tm_dma *dma, struct tm_ioc_segment *segments, u32 room)
+{
+	u32 count = 0;
+
+	for (unsigned long i = 0; i < dma->piece_count; i++) {
+		const struct tm_piece *piece = &dma->pieces[i];
+
+		if (!i || piece[-1].address + piece[-1].size != piece->address) {
+			if (count < room)
+				segments[count] = (struct tm_ioc_segment){ piece->address, 0 };
+			count++;
+		}
+		if (count <= room)
+			segments[count - 1].size += piece->size;
+	}
+	return count;
+}

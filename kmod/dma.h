@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Memory mapped for a device through the DMA API, and syncs of any range of it. */
+#ifndef TM_DMA_H
+#define TM_DMA_H
+
+#include <linux/dma-mapping.h>
+#include <linux/scatterlist.h>
+
+#include "memory.h"
+#include "split.h"
+
+struct tm_dma {
+	struct device *dev;
+	enum dma_data_direction direction;
+	const struct tm_span *span; /* NULL if another exporter made the mapping */
+	struct sg_table table; /* with a span */
+	u64 size;
+	struct tm_piece *pieces;
+	unsigned long piece_count;
+	bool needs_sync;
+	bool bounced;
+};
+
+/* The device's IOMMU domain, or NULL if its addresses are not translated. */
+struct iommu_domain *tm_dma_domain(struct device *dev);
+
+/* Maps a span, which must outlive the mapping, and syncs it for the device. */
+int tm_dma_map(struct tm_dma *dma, struct device *dev, const struct tm_span *span,
+	       enum dma_data_direction direction, bool may_bounce);
+
+/* Describes a range of another exporter's mapping, using only its DMA addresses. */
+int tm_dma_adopt(struct tm_dma *dma, struct device *dev, const struct sg_table *table,
+		 enum dma_data_direction direction, u64 offset, u64 size);
+
+/* Undoes either. It copies nothing back from a bounce buffer. */
+void tm_dma_unmap(struct tm_dma *dma);
+
+void tm_dma_sync_for_device(struct tm_dma *dma, u64 offset, u64 size);
+void tm_dma_sync_for_cpu(struct tm_dma *dma, u64 offset, u64 size);
+
+/* Stores the first `room` ranges that are contiguous on the bus, and returns how many there are. */
+u32 tm_dma_segments(const struct tm_dma *dma, struct tm_ioc_segment *segments, u32 room);
+
+#endif

@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "dmabuf.h"
+#include "export.h"
+
+struct tm_blob *tm_blob_from_user(const void __user *bytes, u32 size)
+{
+	struct tm_blob *blob;
+
+	if (!size)
+		return NULL;
+	if (size > TM_IOC_BLOB_MAX)
+		return ERR_PTR(-E2BIG);
+	blob = kmalloc(struct_size(blob, bytes, size), GFP_KERNEL_ACCOUNT);
+	if (!blob)
+		return ERR_PTR(-ENOMEM);
+	blob->size = size;
+	if (copy_from_user(blob->bytes, bytes, size)) {
+		kfree(blob);
+		return ERR_PTR(-EFAULT);
+	}
+	return blob;
+}
+
+static void swap_blob(struct tm_export *export, struct tm_blob **blob)
+{
+	mutex_lock(&export->lock);
+	swap(export->blob, *blob);
+	mutex_unlock(&export->lock);
+}
+
+static u64 end_of(const struct tm_export *export)
+{
+	return export->offset + export->span->size;
+}
+
+static pgoff_t key_of(const struct tm_export *export)
+{
+	return (end_of(export) >> PAGE_SHIFT) - 1;
+}
+
+struct tm_export *tm_exports_next(struct xarray *table, u64 *next, u64 end)
+{
+	unsigned long index = *next >> PAGE_SHIFT;
+	struct tm_export *export;
+
+	if (*next >= end)
+		return NULL;
+	export = xa_find(table, &index, ULONG_MAX, XA_PRESENT);
+	if (!export || export->offset >= end)
+		return NULL;
+	*next = end_of(export);
+	return export;
+}
+
+static struct tm_export *create_export(struct tm_memory *memory, u64 offset, u64 size)
+{
+	struct tm_export *export;
+	int err = tm_charge(memory->owner, TM_EXPORTS, 1);
+
+	if (err)
+		return ERR_PTR(err);
+	err = -ENOMEM;
+	export = kzalloc(sizeof(*export), GFP_KERNEL_ACCOUNT);
+	if (!export)
+		goto uncharge;
+	export->span = tm_span_create(memory, offset, size);
+	if (IS_ERR(export->span)) {
+		err = PTR_ERR(export->span);
+		goto free_export;
+	}
+	kref_init(&export->ref);
+	dma_resv_init(&export->resv);
+	mutex_init(&export->lock);
+	INIT_LIST_HEAD(&export->leases);
+	export->offset = offset;
+	return export;
+
+free_export:
+	kfree(export);
+uncharge:
+	tm_uncharge(memory->owner, TM_EXPORTS, 1);
+	return ERR_PTR(err);
+}
+
+static void free_export(struct kref *ref)
+{
+	struct tm_export *export = container_of(ref, struct tm_export, ref);
+	struct tm_owner *owner = export->span->memory->owner;
+
+	WARN_ON(!list_empty(&export->leases));
+	if (export->orphaned)
+		tm_uncharge(owner, TM_ORPHANED_BYTES, export->span->size);
+	tm_uncharge(owner, TM_EXPORTS, 1);
+	tm_span_destroy(export->span);
+	dma_resv_fini(&export->resv);
+	kfree(export->blob);
+	kfree(export);
+}
+
+void tm_export_put(struct tm_export *export)
+{
+	kref_put(&export->ref, free_export);
+}
+
+/* Only a holder can make another, so "no" stays true while the arena is locked. */
+static bool has_other_holders(const struct tm_export *export)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(export->twins); i++)
+		if (export->twins[i] && file_count(export->twins[i]->file) > 1)
+			return true;
+	/* Pairs with the last holder's fput(): its accesses and its fences come before. */
+	smp_mb();
+	return false;
+}
+
+/* Drops the references that the table has, or would have had. */
+static void let_go(struct tm_export *export)
+{
+	export->orphaned = has_other_holders(export);
+	if (export->orphaned)
+		tm_charge(export->span->memory->owner, TM_ORPHANED_BYTES, export->span->size);
+	for (size_t i = 0; i < ARRAY_SIZE(export->twins); i++)
+		if (export->twins[i])
+			dma_buf_put(export->twins[i]);
+	tm_export_put(export);
+}
+
+static void remove_range(struct xarray *table, u64 next, u64 end, const struct tm_export *keep)
+{
+	struct tm_export *export;
+
+	while ((export = tm_exports_next(table, &next, end))) {
+		if (export != keep)
+			let_go(xa_erase(table, key_of(export)));
+		cond_resched();
+	}
+}
+
+static int make_twin(struct tm_export *export, bool read_only)
+{
+	struct dma_buf *buf = export->twins[read_only] ?: tm_dmabuf_create(export, read_only);
+
+	if (IS_ERR(buf))
+		return PTR_ERR(buf);
+	export->twins[read_only] = buf;
+	return 0;
+}
+
+/* Makes an export in place of the idle ones in its way, which stay if that fails. */
+static struct tm_export *add_export(struct xarray *table, struct tm_memory *memory, u64 offset,
+				    u64 size, bool read_only)
+{
+	struct tm_export *export, *old;
+	u64 next = offset, end = offset + size;
+	int err;
+
+	while ((old = tm_exports_next(table, &next, end)))
+		if (!old->idle)
+			return ERR_PTR(-EBUSY);
+	export = create_export(memory, offset, size);
+	if (IS_ERR(export))
+		return export;
+	err = make_twin(export, read_only);
+	if (!err) {
+		old = xa_store(table, key_of(export), export, GFP_KERNEL_ACCOUNT);
+		err = xa_err(old);
+	}
+	if (err) {
+		let_go(export);
+		return ERR_PTR(err);
+	}
+	if (old)
+		let_go(old);
+	remove_range(table, offset, end, export);
+
+	/* One that reaches past the end is indexed after the new export, which hid it. */
+	next = end;
+	old = tm_exports_next(table, &next, end + 1);
+	if (old && old->offset < end)
+		let_go(xa_erase(table, key_of(old)));
+	return export;
+}
+
+struct dma_buf *tm_exports_get(struct xarray *table, struct tm_memory *memory,
+			       const struct tm_ioc_export *request, struct tm_blob **blob)
+{
+	u64 offset = request->offset, size = request->size;
+	struct tm_export *export = xa_load(table, ((offset + size) >> PAGE_SHIFT) - 1);
+	bool read_only = request->flags & TM_EXPORT_READ_ONLY;
+	int err;
+
+	if (!export || export->offset != offset)
+		export = add_export(table, memory, offset, size, read_only);
+	err = PTR_ERR_OR_ZERO(export) ?: make_twin(export, read_only);
+	if (err)
+		return ERR_PTR(err);
+	if (*blob)
+		swap_blob(export, blob);
+	export->idle = false;
+	get_dma_buf(export->twins[read_only]);
+	return export->twins[read_only];
+}
+
+int tm_exports_reclaim(struct xarray *table, u64 offset, u64 size, u32 flags)
+{
+	u64 next = offset, end = offset + size;
+	struct tm_export *export;
+
+	while ((export = tm_exports_next(table, &next, end)))
+		if (has_other_holders(export) ||
+		    !dma_resv_test_signaled(&export->resv, DMA_RESV_USAGE_BOOKKEEP))
+			return -EBUSY;
+
+	if (flags & TM_RECLAIM_DROP) {
+		remove_range(table, offset, end, NULL);
+		return 0;
+	}
+	while ((export = tm_exports_next(table, &offset, end))) {
+		struct tm_blob *blob = NULL;
+
+		swap_blob(export, &blob);
+		kfree(blob);
+		export->idle = true;
+	}
+	return 0;
+}
+
+int tm_exports_abandon(struct xarray *table, u64 offset, u64 size)
+{
+	u64 next = offset, end = offset + size;
+	const struct tm_export *export;
+
+	while ((export = tm_exports_next(table, &next, end)))
+		if (!export->idle && (export->offset < offset || end_of(export) > end))
+			return -EBUSY;
+	remove_range(table, offset, end, NULL);
+	return 0;
+}
