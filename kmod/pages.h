@@ -8,7 +8,7 @@
 #ifndef TM_PAGES_H
 #define TM_PAGES_H
 
-#include <linux/mm_types.h>
+#include <linux/mm.h>
 #include <linux/xarray.h>
 
 #include "account.h"

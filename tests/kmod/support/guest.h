@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the tests need of the guest besides /dev/tm. An int is an fd or 0, or else -errno. */
+#ifndef TESTS_KMOD_GUEST_H
+#define TESTS_KMOD_GUEST_H
+
+#include "raw.h"
+
+#define NOBODY 65534
+
+__attribute__((format(printf, 2, 3))) int write_text(const char *path, const char *format, ...);
+
+/* The start of a file, valid until the next call; "" if it cannot be read. */
+__attribute__((format(printf, 1, 2))) const char *read_text(const char *path_format, ...);
+
+/* The number that follows `label` in `text`, or -1. */
+long long number_after(const char *text, const char *label);
+
+int count_fds(void);
+int become_nobody(void);
+
+/* Waits for a child. Returns its exit status, or minus the signal that ended it. */
+int wait_for(pid_t child);
+
+bool guest_has_iommu(void);
+bool guest_bounces(void);
+
+void fill_pattern(uint8_t *bytes, size_t size, unsigned int seed);
+bool has_pattern(const uint8_t *bytes, size_t size, unsigned int seed);
+bool is_all(const uint8_t *bytes, size_t size, uint8_t value);
+
+/* The signal that reading the byte raises, or 0. Not for several threads. */
+int signal_on_read(const uint8_t *byte);
+
+/* Reads a file into memory with O_DIRECT. The file is made first, with fill_pattern(seed). */
+int read_direct(uint8_t *bytes, size_t size, unsigned int seed);
+int make_direct_file(size_t size, unsigned int seed);
+
+/* Moves edu to another driver; NULL leaves it with none. */
+#define EDU_DRIVER "uio_pci_generic"
+int bind_edu(const char *driver);
+
+/* vgem. Closing its fd undoes imports, and signals fences. */
+int gpu_open(void);
+int gpu_import(int gpu, int dmabuf); /* returns a GEM handle */
+int gpu_export_new(int gpu, size_t pages);
+int gpu_add_fence(int gpu, int handle, bool write); /* returns the fence's number */
+int gpu_signal(int gpu, int fence);
+
+/* vivid, with one small frame. Closing its fd undoes imports. */
+int camera_open(const char *variable, size_t *frame_size);
+int camera_capture(int camera, int dmabuf);
+int camera_export_new(int camera);
+
+#endif
