@@ -8,7 +8,9 @@
 #include <sys/param.h> /* MIN, MAX */
 #include <time.h>
 
+#ifndef ARRAY_SIZE /* the test harness has one too */
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#endif
 #define container_of(ptr, type, member) ((type *)(void *)((char *)(ptr)-offsetof(type, member)))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT
+#include "libtm/base/fork.h"
+#include "libtm/memory/arena.h"
+#include "libtm/memory/node.h"
+
+const char *tm_backend_name(enum tm_backend backend)
+{
+	static const char *const names[] = {
+		[TM_BACKEND_AUTO] = "auto",	[TM_BACKEND_TM] = "tm",
+		[TM_BACKEND_MEMFD] = "memfd",	[TM_BACKEND_DMA_HEAP] = "dma-heap",
+		[TM_BACKEND_CUSTOM] = "custom",
+	};
+
+	return (size_t)backend < ARRAY_SIZE(names) ? names[backend] : NULL;
+}
+
+static const struct tmi_backend *choose_backend(const struct tm_allocator_opts *opts)
+{
+	switch (opts->backend) {
+	case TM_BACKEND_AUTO:
+		if (opts->heap)
+			return &tmi_backend_dma_heap;
+		if (tmi_node_exists())
+			return &tmi_backend_tm;
+		return opts->flags & TM_MEMORY_CONTIGUOUS ? &tmi_backend_dma_heap :
+							    &tmi_backend_memfd;
+	case TM_BACKEND_TM:
+		return &tmi_backend_tm;
+	case TM_BACKEND_MEMFD:
+		return &tmi_backend_memfd;
+	case TM_BACKEND_DMA_HEAP:
+		return &tmi_backend_dma_heap;
+	default:
+		return NULL;
+	}
+}
+
+int tmi_arena_refuse_module_opts(const struct tm_allocator_opts *opts, const char *backend)
+{
+	const char *const wanted = opts->flags & TM_MEMORY_WRITE_COMBINED ?
+					   "write-combined memory" :
+				   opts->region	       ? "a reserved region" :
+				   opts->address_limit ? "memory below an address limit" :
+				   opts->device	       ? "bus addresses" :
+							 NULL;
+
+	if (wanted)
+		return tmi_fail(ENOTSUP, "the %s backend cannot give %s: that needs the tm module",
+				backend, wanted);
+	return 0;
+}
+
+int tmi_arena_init(struct tmi_arena *arena, const struct tm_allocator_opts *opts)
+{
+	int err;
+
+	*arena = (struct tmi_arena){
+		.backend = choose_backend(opts),
+		.size = (size_t)opts->reserve,
+		.bus_alignment = tmi_page_size(),
+		.address_limit = opts->address_limit,
+		.flags = opts->flags | (opts->region ? TM_MEMORY_CONTIGUOUS : 0),
+		.fixed = tmi_arena_opts_are_fixed(opts),
+		.fd = -1,
+		.pool_fd = -1,
+	};
+	if (!arena->backend)
+		return tmi_fail(EINVAL, "backend %d cannot be asked for", (int)opts->backend);
+	if (opts->heap && arena->backend != &tmi_backend_dma_heap)
+		return tmi_fail(EINVAL, "a heap is named, but the backend is %s, not dma-heap",
+				tm_backend_name(arena->backend->id));
+	err = tmi_generation(&arena->generation);
+	if (!err)
+		err = tmi_window_reserve(arena->size, TM_MAX_ALIGNMENT, &arena->base);
+	if (err)
+		return err;
+	tmi_mapping_cache_init(&arena->bound, opts->device);
+	err = arena->backend->open(arena, opts);
+	if (!err && arena->fixed)
+		err = tmi_arena_map_ahead(arena, 0, arena->size);
+	if (err)
+		tmi_arena_destroy(arena);
+	return err;
+}
+
+void tmi_arena_destroy(struct tmi_arena *arena)
+{
+	tmi_mapping_cache_destroy(&arena->bound);
+	if (!tmi_is_inherited(arena->generation))
+		tmi_window_release(arena->base, arena->size);
+	if (arena->fd >= 0)
+		close(arena->fd);
+	if (arena->pool_fd >= 0)
+		close(arena->pool_fd);
+}
+
+int tmi_arena_check_exports(const struct tmi_arena *arena)
+{
+	if (arena->capabilities & TM_CAN_EXPORT)
+		return 0;
+	return tmi_fail(ENOTSUP, "shareable memory needs /dev/tm or /dev/udmabuf: "
+				 "load one of them (modprobe tm), with access for this user");
+}
+
+int tmi_arena_decommit(struct tmi_arena *arena, size_t offset, size_t size)
+{
+	tmi_mapping_cache_forget(&arena->bound, offset, size);
+	return arena->backend->decommit(arena, offset, size);
+}
+
+int tmi_arena_map(struct tmi_arena *arena, struct tm_device *device, size_t offset, size_t size,
+		  struct tmi_mapping **out)
+{
+	const size_t page = tmi_page_size(), start = align_down(offset, page);
+	const struct tmi_map_request request = {
+		.fd = arena->fd,
+		.offset = start,
+		.size = align_up(offset + size, page) - start,
+		.alignment = arena->fixed && size == arena->size ? arena->bus_alignment : 0,
+	};
+
+	if (!(arena->capabilities & TM_CAN_MAP_FOR_DEVICE))
+		return tmi_fail(ENOTSUP, "%s memory has no bus address: use the tm backend",
+				tm_backend_name(arena->backend->id));
+	if (device == arena->bound.device)
+		return tmi_mapping_cache_get(&arena->bound, &request, out);
+	return tmi_mapping_create(device, &request, out);
+}
+
+int tmi_arena_map_ahead(struct tmi_arena *arena, size_t offset, size_t size)
+{
+	struct tmi_mapping *mapping;
+	int err;
+
+	if (!arena->bound.device)
+		return 0;
+	err = tmi_arena_map(arena, arena->bound.device, offset, size, &mapping);
+	if (!err)
+		tmi_mapping_unref(mapping);
+	return err;
+}

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Memory that more than one party may use: who owns which bytes now, and how the kernel knows
+ * them. A block or tensor gets a buffer only when it first needs one. Every call is thread-safe,
+ * and offsets are from the buffer's first byte.
+ */
+#ifndef LIBTM_MEMORY_BUFFER_H
+#define LIBTM_MEMORY_BUFFER_H
+
+#include "libtm/base/deadline.h"
+#include "libtm/memory/arena.h"
+#include "libtm/memory/dmabuf.h"
+
+/* One handle's use of a range, by the CPU or by a device. Repeats of it are counted. */
+struct tmi_claim {
+	const void *holder;
+	const void *party; /* TMI_CPU, a device or the like, or NULL for some kernel driver */
+	size_t offset;
+	size_t size;
+	enum tm_access access;
+	unsigned int count;
+	unsigned int ending; /* how many of those a thread has begun to end */
+};
+
+extern const char tmi_cpu_party;
+#define TMI_CPU ((const void *)&tmi_cpu_party)
+
+struct tmi_buffer {
+	_Atomic unsigned int references;
+	uint32_t generation;
+	char *data;
+	size_t size;
+	/* A block of an arena, with `share` as its place there; or a dma-buf, in `share.fd`. */
+	struct tmi_arena *arena;
+	struct tmi_share share;
+	bool shareable;
+	bool imported;
+	bool read_only;
+	_Atomic bool exported; /* or imported: kernel drivers and other processes can see it */
+	_Atomic bool prepared; /* the CPU has it outside any map, so nothing handed it back */
+	_Atomic uint64_t inode; /* of its dma-buf; 0 until that is asked for */
+	int range_fd; /* takes TM_IOC_CPU_SYNC for it, or -1 */
+
+	pthread_mutex_t mutex; /* for the rest, and for share.fd */
+	pthread_cond_t claims_changed;
+	struct tmi_claim *claims;
+	size_t claim_count;
+	size_t claim_capacity;
+	struct tmi_mapping **mappings; /* one for each device */
+	size_t mapping_count;
+};
+
+/* Each gives one reference. `arena` is NULL for memory that the kernel cannot share. */
+int tmi_buffer_create(struct tmi_arena *arena, void *data, size_t size, bool shareable,
+		      struct tmi_buffer **out);
+int tmi_buffer_import(int fd, const struct tmi_dmabuf_info *info, size_t alignment,
+		      struct tmi_buffer **out);
+
+static inline struct tmi_buffer *tmi_buffer_ref(struct tmi_buffer *buffer)
+{
+	buffer->references++;
+	return buffer;
+}
+
+void tmi_buffer_unref(struct tmi_buffer *buffer);
+
+/* A new fd, or a negative errno. The blob is dropped where the backend cannot carry one. */
+int tmi_buffer_export(struct tmi_buffer *buffer, enum tm_access access, struct tmi_blob blob);
+
+/* The buffer's mapping for a device, made on first use. It lasts until the buffer is reclaimed. */
+int tmi_buffer_mapping(struct tmi_buffer *buffer, struct tm_device *device,
+		       const struct tmi_mapping **out);
+
+/* Whether two buffers are one dma-buf at different addresses. */
+bool tmi_buffers_are_aliases(struct tmi_buffer *a, struct tmi_buffer *b);
+
+/* Whether an export may still be held by anyone. Only the module can tell that it is not. */
+bool tmi_buffer_is_held_outside(struct tmi_buffer *buffer);
+
+/* For the holder of one reference: if nobody else can reach the memory, makes it as if new. */
+bool tmi_buffer_reclaim(struct tmi_buffer *buffer);
+
+/* After that, for a block of an arena: makes it ordinary memory again. */
+bool tmi_buffer_rejoin(struct tmi_buffer *buffer);
+
+/* claim.c */
+
+/* Waits until no claim conflicts, and then records this one. Caches are the caller's job. */
+int tmi_buffer_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim,
+		     struct tmi_deadline *deadline);
+
+/* The same without the wait, for a use that began before there was a buffer. */
+int tmi_buffer_adopt_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim);
+
+/*
+ * Fills in one repeat of the claim with this holder and party, and marks it as ending so that no
+ * other thread ends it too. False if there is none left.
+ */
+bool tmi_buffer_find_ending(struct tmi_buffer *buffer, struct tmi_claim *claim);
+
+/* Takes `count` and `ending` from the claim with this holder and party. */
+void tmi_buffer_unclaim(struct tmi_buffer *buffer, const struct tmi_claim *claim);
+
+/* sync.c */
+
+/* Claims a range for anyone but a kernel driver, waits for fences and fetches what those wrote. */
+int tmi_buffer_begin(struct tmi_buffer *buffer, const struct tmi_claim *claim,
+		     struct tmi_deadline *deadline);
+
+/* Hands the range back to kernel drivers and drops the claim, even if the sync fails. */
+int tmi_buffer_end(struct tmi_buffer *buffer, const struct tmi_claim *claim);
+
+/* Like a beginning for the CPU, with no claim left behind and no end to come. */
+int tmi_buffer_prepare(struct tmi_buffer *buffer, size_t offset, size_t size,
+		       struct tmi_deadline *deadline);
+
+/* Stands in for that end, before a kernel driver is given the buffer. */
+int tmi_buffer_hand_over(struct tmi_buffer *buffer);
+
+/* TM_SYNC_* for an access. */
+uint32_t tmi_sync_flags(enum tm_access access, bool end);
+
+#endif

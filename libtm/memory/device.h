@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef LIBTM_MEMORY_DEVICE_H
+#define LIBTM_MEMORY_DEVICE_H
+
+#include <stdatomic.h>
+
+#include <libtm/device.h>
+
+struct tm_device {
+	_Atomic unsigned int references;
+	uint32_t generation;
+	int fd;
+	uint32_t address_bits; /* 64 if not known */
+	bool translated;
+};
+
+static inline struct tm_device *tmi_device_ref(struct tm_device *device)
+{
+	if (device)
+		device->references++;
+	return device;
+}
+
+#endif

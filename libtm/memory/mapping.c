@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "libtm/base/fork.h"
+#include "libtm/memory/device.h"
+#include "libtm/memory/mapping.h"
+#include "libtm/memory/node.h"
+#include "uapi/tm.h"
+
+#define USUAL_SEGMENTS 32
+#define CACHED_MAPPINGS 1024
+
+static int fail_map(const struct tmi_map_request *request, int err)
+{
+	if (err == -ERANGE)
+		return tmi_fail(ERANGE,
+				"%" PRIu64
+				" bytes cannot be given to the device within its limits: "
+				"use contiguous memory, or an allocator that is bound to it",
+				request->size);
+	if (err == -ENODEV)
+		return tmi_fail(ENODEV, "the device's driver has been unbound: open it again");
+	if (err == -ENOMEM)
+		return tmi_fail(ENOMEM,
+				"no bounce buffers or IOMMU addresses are left for %" PRIu64
+				" bytes",
+				request->size);
+	return tmi_fail(-err, "cannot map %" PRIu64 " bytes for the device: %m", request->size);
+}
+
+static void unmap(const struct tm_device *device, uint32_t handle)
+{
+	struct tm_ioc_unmap request = { .struct_size = sizeof(request), .handle = handle };
+
+	if (!tmi_is_inherited(device->generation))
+		tmi_ioctl(device->fd, TM_IOC_UNMAP, &request);
+}
+
+static struct tmi_mapping *from_segments(const struct tm_ioc_map *map,
+					 const struct tm_ioc_segment *segments)
+{
+	struct tmi_mapping *const mapping =
+		calloc(1, sizeof(*mapping) + map->segment_count * sizeof(mapping->runs[0]));
+	uint64_t offset = map->offset;
+
+	if (!mapping)
+		return NULL;
+	atomic_init(&mapping->references, 1);
+	mapping->handle = map->handle;
+	mapping->offset = map->offset;
+	mapping->size = map->size;
+	mapping->needs_sync = map->properties & TM_MAPPING_NEEDS_SYNC;
+	for (uint32_t i = 0; i < map->segment_count; offset += segments[i++].size)
+		if (!i || segments[i].address != segments[i - 1].address + segments[i - 1].size)
+			mapping->runs[mapping->run_count++] =
+				(struct tmi_run){ offset, segments[i].address };
+	return mapping;
+}
+
+static struct tmi_mapping *from_kernel(const struct tm_device *device, const struct tm_ioc_map *map)
+{
+	struct tm_ioc_segment *const segments = calloc(map->segment_count, sizeof(*segments));
+	struct tm_ioc_segments request = {
+		.struct_size = sizeof(request),
+		.handle = map->handle,
+		.segments = (uintptr_t)segments,
+		.segment_count = map->segment_count,
+	};
+	struct tmi_mapping *mapping = NULL;
+
+	if (segments && !tmi_ioctl(device->fd, TM_IOC_SEGMENTS, &request))
+		mapping = from_segments(map, segments);
+	free(segments);
+	return mapping;
+}
+
+int tmi_mapping_create(struct tm_device *device, const struct tmi_map_request *request,
+		       struct tmi_mapping **out)
+{
+	struct tm_ioc_segment segments[USUAL_SEGMENTS] = { 0 };
+	struct tm_ioc_map map = {
+		.struct_size = sizeof(map),
+		.flags = request->read_only ? TM_MAP_READ_ONLY : 0,
+		.fd = request->fd,
+		.offset = request->offset,
+		.size = request->size,
+		.alignment = request->alignment,
+		.segments = (uintptr_t)segments,
+		.segment_count = ARRAY_SIZE(segments),
+	};
+	struct tmi_mapping *mapping;
+	int err;
+
+	if (tmi_is_inherited(device->generation))
+		return tmi_fail_inherited("device");
+	err = tmi_ioctl(device->fd, TM_IOC_MAP, &map);
+	if (err)
+		return fail_map(request, err);
+	mapping = map.segment_count <= ARRAY_SIZE(segments) ? from_segments(&map, segments) :
+							      from_kernel(device, &map);
+	if (!mapping) {
+		err = errno;
+		unmap(device, map.handle);
+		return tmi_fail(err, "cannot read the device's addresses: %m");
+	}
+	mapping->device = tmi_device_ref(device);
+	*out = mapping;
+	return 0;
+}
+
+void tmi_mapping_unref(struct tmi_mapping *mapping)
+{
+	if (--mapping->references)
+		return;
+	unmap(mapping->device, mapping->handle);
+	tm_device_close(mapping->device);
+	free(mapping);
+}
+
+size_t tmi_mapping_segments(const struct tmi_mapping *mapping, uint64_t offset, uint64_t size,
+			    struct tm_segment *segments, size_t capacity)
+{
+	const uint64_t end = offset + size;
+	size_t run = 0, count = 0;
+
+	for (size_t beyond = mapping->run_count; beyond - run > 1;) {
+		const size_t middle = run + (beyond - run) / 2;
+
+		if (mapping->runs[middle].offset <= offset)
+			run = middle;
+		else
+			beyond = middle;
+	}
+	for (; offset < end; run++, count++) {
+		const struct tmi_run *const here = &mapping->runs[run];
+		const uint64_t stop = run + 1 < mapping->run_count ? MIN(here[1].offset, end) : end;
+
+		if (count < capacity)
+			segments[count] = (struct tm_segment){
+				.address = here->address + (offset - here->offset),
+				.size = stop - offset,
+			};
+		offset = stop;
+	}
+	return count;
+}
+
+void tmi_mapping_cache_init(struct tmi_mapping_cache *cache, struct tm_device *device)
+{
+	*cache = (struct tmi_mapping_cache){ .device = tmi_device_ref(device) };
+	TAILQ_INIT(&cache->mappings);
+}
+
+static void evict(struct tmi_mapping_cache *cache, struct tmi_mapping *mapping)
+{
+	TAILQ_REMOVE(&cache->mappings, mapping, link);
+	cache->count--;
+	tmi_mapping_unref(mapping);
+}
+
+static void evict_range(struct tmi_mapping_cache *cache, uint64_t offset, uint64_t end)
+{
+	struct tmi_mapping *next;
+
+	for (struct tmi_mapping *mapping = TAILQ_FIRST(&cache->mappings); mapping; mapping = next) {
+		next = TAILQ_NEXT(mapping, link);
+		if (mapping->offset < end && offset < mapping->offset + mapping->size)
+			evict(cache, mapping);
+	}
+}
+
+void tmi_mapping_cache_destroy(struct tmi_mapping_cache *cache)
+{
+	evict_range(cache, 0, UINT64_MAX);
+	tm_device_close(cache->device);
+}
+
+void tmi_mapping_cache_forget(struct tmi_mapping_cache *cache, uint64_t offset, uint64_t size)
+{
+	tmi_lock(&cache->lock);
+	evict_range(cache, offset, offset + size);
+	tmi_unlock(&cache->lock);
+}
+
+static int find_or_create(struct tmi_mapping_cache *cache, const struct tmi_map_request *request,
+			  struct tmi_mapping **out)
+{
+	struct tmi_mapping *mapping;
+	int err;
+
+	TAILQ_FOREACH(mapping, &cache->mappings, link) {
+		if (request->offset >= mapping->offset &&
+		    range_fits(request->offset - mapping->offset, request->size, mapping->size)) {
+			TAILQ_REMOVE(&cache->mappings, mapping, link);
+			*out = mapping;
+			return 0;
+		}
+	}
+	if (cache->count == CACHED_MAPPINGS)
+		evict(cache, TAILQ_LAST(&cache->mappings, tmi_mapping_list));
+	err = tmi_mapping_create(cache->device, request, out);
+	if (!err)
+		cache->count++;
+	return err;
+}
+
+int tmi_mapping_cache_get(struct tmi_mapping_cache *cache, const struct tmi_map_request *request,
+			  struct tmi_mapping **out)
+{
+	int err;
+
+	tmi_lock(&cache->lock);
+	err = find_or_create(cache, request, out);
+	if (!err) {
+		TAILQ_INSERT_HEAD(&cache->mappings, *out, link);
+		(*out)->references++;
+	}
+	tmi_unlock(&cache->lock);
+	return err;
+}

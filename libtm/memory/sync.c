@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT
+/* Fences and caches, between this process and the kernel drivers that have a buffer. */
+#include "libtm/base/error.h"
+#include "libtm/memory/buffer.h"
+#include "libtm/memory/node.h"
+#include "uapi/tm.h"
+
+uint32_t tmi_sync_flags(enum tm_access access, bool end)
+{
+	return (access & TM_READ ? TM_SYNC_READ : 0) | (access & TM_WRITE ? TM_SYNC_WRITE : 0) |
+	       (end ? TM_SYNC_END : 0);
+}
+
+static int sync_range(const struct tmi_buffer *buffer, const struct tmi_claim *claim,
+		      uint32_t flags)
+{
+	struct tm_ioc_sync_range range = {
+		.target = buffer->imported ? (uint32_t)buffer->share.fd : 0,
+		.flags = flags,
+		.offset = buffer->share.offset + claim->offset,
+		.size = claim->size,
+	};
+	struct tm_ioc_sync sync = {
+		.struct_size = sizeof(sync),
+		.count = 1,
+		.ranges = (uintptr_t)&range,
+	};
+	const int err = tmi_ioctl(buffer->range_fd, TM_IOC_CPU_SYNC, &sync);
+
+	return err ? tmi_fail(-err, "cannot sync %zu bytes: %m", claim->size) : 0;
+}
+
+/* The module's own exports keep no fd here, so one is borrowed for the wait. */
+static int wait_for_fences(struct tmi_buffer *buffer, enum tm_access access,
+			   struct tmi_deadline *deadline)
+{
+	int fd, err;
+
+	if (buffer->share.fd >= 0)
+		return tmi_dmabuf_wait(buffer->share.fd, access, deadline);
+	fd = tmi_buffer_export(buffer, TM_READ_WRITE, (struct tmi_blob){ 0 });
+	if (fd < 0)
+		return fd;
+	err = tmi_dmabuf_wait(fd, access, deadline);
+	close(fd);
+	return err;
+}
+
+static int fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
+		 struct tmi_deadline *deadline)
+{
+	uint32_t flags = tmi_sync_flags(claim->access, false);
+	int err;
+
+	if (!buffer->exported || !claim->size)
+		return 0;
+	if (buffer->range_fd < 0) {
+		/* The dma-buf core would sync first and wait afterwards. */
+		err = wait_for_fences(buffer, claim->access, deadline);
+		return err ? err : tmi_dmabuf_sync(buffer->share.fd, claim->access, false);
+	}
+	if (deadline->timeout_ms >= 0)
+		flags |= TM_SYNC_NO_WAIT;
+	while ((err = sync_range(buffer, claim, flags)) == -EAGAIN) {
+		err = wait_for_fences(buffer, claim->access, deadline);
+		if (err)
+			break;
+	}
+	return err;
+}
+
+static int hand_back(const struct tmi_buffer *buffer, const struct tmi_claim *claim)
+{
+	if (!buffer->exported || !claim->size)
+		return 0;
+	if (buffer->range_fd < 0)
+		return tmi_dmabuf_sync(buffer->share.fd, claim->access, true);
+	return sync_range(buffer, claim, tmi_sync_flags(claim->access, true));
+}
+
+int tmi_buffer_begin(struct tmi_buffer *buffer, const struct tmi_claim *claim,
+		     struct tmi_deadline *deadline)
+{
+	int err = tmi_buffer_claim(buffer, claim, deadline);
+
+	if (err)
+		return err;
+	err = fetch(buffer, claim, deadline);
+	if (err)
+		tmi_buffer_unclaim(buffer, claim);
+	return err;
+}
+
+int tmi_buffer_end(struct tmi_buffer *buffer, const struct tmi_claim *claim)
+{
+	const int err = hand_back(buffer, claim);
+
+	tmi_buffer_unclaim(buffer, claim);
+	return err;
+}
+
+int tmi_buffer_prepare(struct tmi_buffer *buffer, size_t offset, size_t size,
+		       struct tmi_deadline *deadline)
+{
+	const struct tmi_claim claim = {
+		.holder = &claim,
+		.party = TMI_CPU,
+		.offset = offset,
+		.size = size,
+		.access = buffer->read_only ? TM_READ : TM_READ_WRITE,
+		.count = 1,
+	};
+	const int err = tmi_buffer_begin(buffer, &claim, deadline);
+
+	if (err)
+		return err;
+	buffer->prepared = true;
+	tmi_buffer_unclaim(buffer, &claim);
+	return 0;
+}
+
+int tmi_buffer_hand_over(struct tmi_buffer *buffer)
+{
+	const struct tmi_claim whole = {
+		.size = buffer->size,
+		.access = buffer->read_only ? TM_READ : TM_READ_WRITE,
+	};
+
+	return atomic_exchange(&buffer->prepared, false) ? hand_back(buffer, &whole) : 0;
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Address space for an arena or an import, followed by a read-only page for reads past the end. */
+#ifndef LIBTM_MEMORY_WINDOW_H
+#define LIBTM_MEMORY_WINDOW_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <unistd.h>
+
+static inline size_t tmi_page_size(void)
+{
+	return (size_t)getpagesize();
+}
+
+/* `size` is whole pages; `alignment` is a power of two. */
+int tmi_window_reserve(size_t size, size_t alignment, char **out);
+void tmi_window_release(char *window, size_t size);
+
+/* Maps part of a file into a window, shared, and hidden from forked children. */
+int tmi_window_map(char *address, size_t size, int protection, int fd, uint64_t offset);
+
+#endif
