@@ -1,0 +1,389 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "libtm/allocator/heap.h"
+#include "libtm/allocator/table.h"
+#include "libtm/base/error.h"
+
+#define SPANS_PER_CHUNK 128
+/* The most records that one operation can need. Having them first, it cannot fail halfway. */
+#define SPANS_IN_HAND 3
+/* How many spans of a bin, or holes, are looked at before the search settles or moves on. */
+#define PATIENCE 16
+
+/* Records never go back to libc, so a stale entry of span_at still points at a record. */
+struct tmi_span_chunk {
+	struct tmi_span_chunk *next;
+	struct tmi_span spans[SPANS_PER_CHUNK];
+};
+
+static void drop_record(struct tmi_heap *heap, struct tmi_span *span)
+{
+	span->kind = TMI_SPAN_UNUSED;
+	LIST_INSERT_HEAD(&heap->unused, span, link);
+	heap->unused_count++;
+}
+
+static bool add_records(struct tmi_heap *heap)
+{
+	struct tmi_span_chunk *const chunk = calloc(1, sizeof(*chunk));
+
+	if (!chunk)
+		return false;
+	chunk->next = heap->chunks;
+	heap->chunks = chunk;
+	for (size_t i = SPANS_PER_CHUNK; i--;)
+		drop_record(heap, &chunk->spans[i]);
+	return true;
+}
+
+static inline bool have_records(struct tmi_heap *heap)
+{
+	return likely(heap->unused_count >= SPANS_IN_HAND) || add_records(heap);
+}
+
+/* Cuts `span` at `offset`, and returns the second part, which has no kind yet. */
+static inline struct tmi_span *split(struct tmi_heap *heap, struct tmi_span *span, size_t offset)
+{
+	struct tmi_span *const rest = LIST_FIRST(&heap->unused);
+
+	LIST_REMOVE(rest, link);
+	heap->unused_count--;
+	rest->offset = offset;
+	rest->size = span->offset + span->size - offset;
+	span->size -= rest->size;
+	rest->before = span;
+	rest->after = span->after;
+	span->after->before = rest;
+	span->after = rest;
+	return rest;
+}
+
+/* `span` swallows its successor, which is in no list. */
+static inline void join(struct tmi_heap *heap, struct tmi_span *span)
+{
+	struct tmi_span *const next = span->after;
+
+	span->size += next->size;
+	span->after = next->after;
+	next->after->before = span;
+	drop_record(heap, next);
+}
+
+static inline void add_free(struct tmi_heap *heap, struct tmi_span *span)
+{
+	const unsigned int bin = tmi_heap_bin_of(span->size);
+
+	span->kind = TMI_SPAN_FREE;
+	span->bin = (uint16_t)bin;
+	LIST_INSERT_HEAD(&heap->bins[bin], span, link);
+	heap->filled_bins[bin / 64] |= 1ULL << bin % 64;
+	heap->free_bytes += span->size;
+}
+
+static inline void remove_free(struct tmi_heap *heap, struct tmi_span *span)
+{
+	const unsigned int bin = span->bin;
+
+	LIST_REMOVE(span, link);
+	heap->filled_bins[bin / 64] ^= (uint64_t)LIST_EMPTY(&heap->bins[bin]) << bin % 64;
+	heap->free_bytes -= span->size;
+}
+
+/* Merges a span that is in no list with its free neighbours. The result is in no list either. */
+static inline struct tmi_span *coalesce(struct tmi_heap *heap, struct tmi_span *span)
+{
+	if (span->after->kind == TMI_SPAN_FREE) {
+		remove_free(heap, span->after);
+		join(heap, span);
+	}
+	if (span->before->kind == TMI_SPAN_FREE) {
+		span = span->before;
+		remove_free(heap, span);
+		join(heap, span);
+	}
+	return span;
+}
+
+void tmi_heap_give(struct tmi_heap *heap, struct tmi_span *span)
+{
+	add_free(heap, coalesce(heap, span));
+}
+
+/*
+ * A span's anchor is its unit with the most trailing zeros. Any other of its units, rounded up
+ * or down to some power of two, lands on it: so one store makes a span of any size findable.
+ */
+static inline size_t anchor_of(const struct tmi_span *span)
+{
+	const uint64_t before_first = (span->offset >> TMI_UNIT_SHIFT) - (uint64_t)1;
+	const uint64_t last = (span->offset + span->size - 1) >> TMI_UNIT_SHIFT;
+
+	return last & ~(uint64_t)0 << (63 - __builtin_clzll(before_first ^ last));
+}
+
+static struct tmi_span *holder_at(const struct tmi_heap *heap, size_t unit, size_t offset)
+{
+	struct tmi_span *const span =
+		unit < heap->arena->size >> TMI_UNIT_SHIFT ? heap->span_at[unit] : NULL;
+
+	return span && span->kind >= TMI_SPAN_BLOCK && offset - span->offset < span->size ? span :
+											    NULL;
+}
+
+struct tmi_span *tmi_heap_find(const struct tmi_heap *heap, size_t offset)
+{
+	const size_t unit = offset >> TMI_UNIT_SHIFT;
+
+	for (size_t step = 1;; step *= 2) {
+		const size_t below = align_down(unit, step);
+		struct tmi_span *span = holder_at(heap, below, offset);
+
+		if (!span)
+			span = holder_at(heap, below + step, offset);
+		if (span || step >= heap->arena->size >> TMI_UNIT_SHIFT)
+			return span;
+	}
+}
+
+/* Cuts a block out of free memory that is in no list, and frees what is left on either side. */
+static inline struct tmi_span *carve(struct tmi_heap *heap, struct tmi_span *span, size_t size,
+				     size_t alignment)
+{
+	if (unlikely(span->offset & (alignment - 1))) {
+		span = split(heap, span, align_up(span->offset, alignment));
+		add_free(heap, span->before);
+	}
+	if (span->size > size)
+		add_free(heap, split(heap, span, span->offset + size));
+	span->kind = TMI_SPAN_BLOCK;
+	heap->span_at[span->offset >> TMI_UNIT_SHIFT] = span;
+	heap->span_at[anchor_of(span)] = span;
+	return span;
+}
+
+/* The first bin from `bin` on that has a span, or TMI_BIN_COUNT. */
+static inline unsigned int next_filled_bin(const struct tmi_heap *heap, unsigned int bin)
+{
+	uint64_t bits = heap->filled_bins[bin / 64] & ~(uint64_t)0 << bin % 64;
+	unsigned int word = bin / 64;
+
+	while (!bits) {
+		if (++word == TMI_BIN_WORDS)
+			return TMI_BIN_COUNT;
+		bits = heap->filled_bins[word];
+	}
+	return word * 64 + (unsigned int)__builtin_ctzll(bits);
+}
+
+static inline bool fits(const struct tmi_span *span, size_t size, size_t alignment)
+{
+	return align_up(span->offset, alignment) + size <= span->offset + span->size;
+}
+
+/* A class's size is the floor of its bin, so for those the first span looked at fits. */
+static inline struct tmi_span *find_free(const struct tmi_heap *heap, size_t size, size_t alignment,
+					 size_t patience)
+{
+	for (unsigned int bin = next_filled_bin(heap, tmi_heap_bin_of(size)); bin < TMI_BIN_COUNT;
+	     bin = next_filled_bin(heap, bin + 1)) {
+		struct tmi_span *span;
+		size_t tried = 0;
+
+		LIST_FOREACH(span, &heap->bins[bin], link) {
+			if (likely(fits(span, size, alignment)))
+				return span;
+			if (++tried == patience)
+				break;
+		}
+	}
+	return NULL;
+}
+
+struct tmi_span *tmi_heap_take(struct tmi_heap *heap, size_t size, size_t alignment)
+{
+	struct tmi_span *const span = find_free(heap, size, alignment, PATIENCE);
+
+	if (!span || !have_records(heap))
+		return NULL;
+	remove_free(heap, span);
+	return carve(heap, span, size, alignment);
+}
+
+/* How much of `hole` must be committed for a block to fit there, or SIZE_MAX if it cannot. */
+static size_t cost_of(const struct tmi_span *hole, size_t size, size_t alignment)
+{
+	const struct tmi_span *const first = hole->before->kind == TMI_SPAN_FREE ? hole->before :
+										   hole;
+	const struct tmi_span *const last = hole->after->kind == TMI_SPAN_FREE ? hole->after : hole;
+	const uint64_t end = align_up(first->offset, alignment) + size;
+	const struct tmi_range pages = tmi_hole_pages(hole);
+
+	if (end > last->offset + last->size)
+		return SIZE_MAX;
+	return MIN(align_up(MAX(end + TMI_UNIT, pages.start + 1), tmi_page_size()), pages.end) -
+	       pages.start;
+}
+
+static struct tmi_span *cheapest_hole(const struct tmi_heap *heap, size_t size, size_t alignment,
+				      size_t *cost)
+{
+	struct tmi_span *hole, *best = NULL;
+	size_t tried = 0;
+
+	*cost = SIZE_MAX;
+	LIST_FOREACH(hole, &heap->holes, link) {
+		const size_t candidate = cost_of(hole, size, alignment);
+
+		if (candidate < *cost) {
+			*cost = candidate;
+			best = hole;
+		}
+		if (++tried >= PATIENCE && best)
+			break;
+	}
+	return best;
+}
+
+int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t spare,
+		  size_t ceiling, struct tmi_span **out, struct tmi_range *zeroed)
+{
+	struct tmi_span *span;
+	struct tmi_range pages;
+	size_t bytes;
+	int err;
+
+	if (!have_records(heap))
+		return tmi_fail_nomem();
+	span = cheapest_hole(heap, size, alignment, &bytes);
+	if (!span || bytes > ceiling - heap->committed) {
+		const bool at_limit = span;
+
+		span = find_free(heap, size, alignment, SIZE_MAX);
+		if (!span)
+			return tmi_fail(ENOMEM,
+					"no room for %zu bytes within the allocator's %s of %zu",
+					size, at_limit ? "`limit`" : "`reserve`",
+					at_limit ? ceiling : heap->arena->size);
+		remove_free(heap, span);
+		*out = carve(heap, span, size, alignment);
+		return 0;
+	}
+
+	pages = tmi_hole_pages(span);
+	bytes += align_down(MIN(spare,
+				MIN(ceiling - heap->committed, pages.end - pages.start) - bytes),
+			    tmi_page_size());
+	err = tmi_arena_commit(heap->arena, pages.start, bytes);
+	if (err)
+		return err;
+	heap->committed += bytes;
+	*zeroed = (struct tmi_range){ pages.start, pages.start + bytes };
+
+	LIST_REMOVE(span, link);
+	if (zeroed->end < pages.end) {
+		struct tmi_span *const rest = split(heap, span, zeroed->end - TMI_UNIT);
+
+		rest->kind = TMI_SPAN_HOLE;
+		LIST_INSERT_HEAD(&heap->holes, rest, link);
+	}
+	*out = carve(heap, coalesce(heap, span), size, alignment);
+	return 0;
+}
+
+/* Turns the top of a free span into a hole: about `wanted` bytes, or all that it can spare. */
+static void decommit_span(struct tmi_heap *heap, struct tmi_span *span, size_t wanted)
+{
+	const size_t page = tmi_page_size(), end = span->offset + span->size;
+	const bool needs_tail = span->offset && span->before->kind != TMI_SPAN_HOLE;
+	const size_t lowest = needs_tail ? align_up(span->offset + TMI_UNIT, page) : span->offset;
+	const size_t stop = span->after->kind == TMI_SPAN_HOLE ? end + TMI_UNIT :
+								 align_down(end, page);
+	size_t start;
+
+	if (stop <= lowest || !have_records(heap))
+		return;
+	start = stop - MIN(stop - lowest, align_up(wanted, page));
+	if (tmi_arena_decommit(heap->arena, start, stop - start))
+		return;
+	heap->committed -= stop - start;
+	tmi_table_forget(heap->span_at + (start >> TMI_UNIT_SHIFT),
+			 heap->span_at + (MIN(stop, end) >> TMI_UNIT_SHIFT));
+
+	remove_free(heap, span);
+	if (start > span->offset + TMI_UNIT) {
+		span = split(heap, span, start - TMI_UNIT);
+		add_free(heap, span->before);
+	}
+	if (stop < end)
+		add_free(heap, split(heap, span, stop));
+	if (span->after->kind == TMI_SPAN_HOLE) {
+		LIST_REMOVE(span->after, link);
+		join(heap, span);
+	}
+	if (span->before->kind == TMI_SPAN_HOLE) {
+		join(heap, span->before);
+		return;
+	}
+	span->kind = TMI_SPAN_HOLE;
+	LIST_INSERT_HEAD(&heap->holes, span, link);
+}
+
+/* Largest first, for the fewest system calls. */
+void tmi_heap_shrink(struct tmi_heap *heap, size_t keep)
+{
+	if (heap->arena->fixed)
+		return;
+	for (unsigned int bin = TMI_BIN_COUNT; bin-- && heap->committed > keep;) {
+		struct tmi_span *span = LIST_FIRST(&heap->bins[bin]);
+
+		while (span && heap->committed > keep) {
+			struct tmi_span *const next = LIST_NEXT(span, link);
+
+			decommit_span(heap, span, heap->committed - keep);
+			span = next;
+		}
+	}
+}
+
+static size_t table_bytes(const struct tmi_heap *heap)
+{
+	return (heap->arena->size >> TMI_UNIT_SHIFT) * sizeof(struct tmi_span *);
+}
+
+int tmi_heap_init(struct tmi_heap *heap, struct tmi_arena *arena)
+{
+	struct tmi_span *whole;
+
+	heap->arena = arena;
+	heap->span_at = tmi_table_create(table_bytes(heap));
+	if (!heap->span_at)
+		return -ENOMEM;
+	if (!add_records(heap))
+		return tmi_fail_nomem();
+	heap->ends.before = heap->ends.after = &heap->ends;
+	heap->ends.size = arena->size;
+	whole = split(heap, &heap->ends, 0);
+	if (arena->fixed) {
+		heap->committed = arena->size;
+		add_free(heap, whole);
+	} else {
+		whole->kind = TMI_SPAN_HOLE;
+		LIST_INSERT_HEAD(&heap->holes, whole, link);
+	}
+	return 0;
+}
+
+void tmi_heap_destroy(struct tmi_heap *heap)
+{
+	while (heap->chunks) {
+		struct tmi_span_chunk *const chunk = heap->chunks;
+
+		heap->chunks = chunk->next;
+		for (size_t i = 0; i < SPANS_PER_CHUNK; i++)
+			free(chunk->spans[i].slot_extras);
+		free(chunk);
+	}
+	if (heap->span_at)
+		tmi_table_destroy(heap->span_at, table_bytes(heap));
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Gives memory back without being asked, and without a thread: mallocs are the clock.
+ *
+ * Memory is surplus while live bytes stay under half of it. It goes after `patience` mallocs, or
+ * a few seconds. If it is then soon wanted again, the program's cycle is longer than we thought,
+ * and patience grows to cover it: so a loop settles, and makes no more system calls.
+ */
+#include "libtm/allocator/cache.h"
+
+#define FIRST_PATIENCE 512
+#define LONGEST_SURPLUS_NS (5 * (uint64_t)1000000000)
+#define SLACK ((size_t)2 << 20)
+
+/* The coarse clock is never a system call. */
+static uint64_t coarse_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec + 1;
+}
+
+void tmi_retention_init(struct tmi_retention *retention)
+{
+	*retention = (struct tmi_retention){ .patience = FIRST_PATIENCE, .regret_above = SIZE_MAX };
+}
+
+static size_t live_bytes(const struct tm_allocator *allocator)
+{
+	return (size_t)MAX(allocator->live, 0);
+}
+
+static void start_watching(struct tm_allocator *allocator)
+{
+	allocator->retention.needed_at = allocator->retention.now;
+	allocator->retention.surplus_since_ns = 0;
+	allocator->retention.recent_peak = live_bytes(allocator);
+}
+
+static bool has_surplus(const struct tm_allocator *allocator)
+{
+	const size_t needed = allocator->retention.recent_peak + allocator->set_aside_bytes;
+
+	return allocator->heap.committed > SLACK &&
+	       (allocator->heap.committed - SLACK) / 2 > needed;
+}
+
+static void release_surplus(struct tm_allocator *allocator, uint64_t now_ns)
+{
+	struct tmi_retention *const retention = &allocator->retention;
+	const size_t before = allocator->heap.committed;
+
+	/* Other threads' caches may know of a peak that they have not reported. */
+	if (tmi_caches_pause(allocator))
+		return;
+	tmi_caches_resume(allocator);
+	if (!has_surplus(allocator))
+		return;
+	tmi_pool_release(allocator, retention->recent_peak / 4 * 5 + SLACK / 2);
+	retention->peak_since_release = retention->recent_peak;
+	retention->regret_above = allocator->heap.committed / 2 + before / 2;
+	retention->released_needed_at = retention->needed_at;
+	retention->released_ns = now_ns;
+	/* What is left is pinned by scattered blocks: do not keep on trying at the same pace. */
+	if (has_surplus(allocator))
+		retention->patience *= 2;
+}
+
+void tmi_retention_review(struct tm_allocator *allocator)
+{
+	struct tmi_retention *const retention = &allocator->retention;
+	uint64_t now_ns;
+
+	retention->next_review = retention->now + TMI_CACHE_TICKS;
+	allocator->contended = false;
+	tmi_shared_poll(allocator, 1);
+	if (allocator->arena.fixed || !has_surplus(allocator)) {
+		start_watching(allocator);
+		return;
+	}
+	now_ns = coarse_ns();
+	if (!retention->surplus_since_ns)
+		retention->surplus_since_ns = now_ns;
+	if (retention->now - retention->needed_at < retention->patience &&
+	    now_ns - retention->surplus_since_ns < LONGEST_SURPLUS_NS)
+		return;
+	release_surplus(allocator, now_ns);
+	start_watching(allocator);
+}
+
+void tmi_retention_note_growth(struct tm_allocator *allocator)
+{
+	struct tmi_retention *const retention = &allocator->retention;
+
+	if (allocator->heap.committed <= retention->regret_above)
+		return;
+	retention->regret_above = SIZE_MAX;
+	if (coarse_ns() - retention->released_ns < LONGEST_SURPLUS_NS)
+		retention->patience = MAX(retention->patience,
+					  4 * (retention->now - retention->released_needed_at));
+}
+
+void tmi_retention_shed(struct tm_allocator *allocator)
+{
+	struct tmi_cache *const cache = allocator->caches[tmi_thread.slot];
+	/* Well below the limit, so that the next free does not come straight back. */
+	const size_t target = allocator->cache_limit / 4 * 3;
+	struct tmi_heap *const heap = &allocator->heap;
+
+	if (cache) {
+		tmi_cache_settle(allocator, cache);
+		tmi_cache_tighten(allocator, cache);
+		if (tmi_kept_bytes(allocator) <= allocator->cache_limit)
+			return;
+	}
+	if (allocator->granted + allocator->spare_bytes > target)
+		tmi_pool_release(allocator, SIZE_MAX);
+	if (tmi_kept_bytes(allocator) > target)
+		tmi_heap_shrink(heap, heap->committed - MIN(tmi_kept_bytes(allocator) - target,
+							    heap->free_bytes));
+}

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: MIT */
+/* Tables with an entry for each piece of an arena. They cost memory only where written. */
+#ifndef LIBTM_ALLOCATOR_TABLE_H
+#define LIBTM_ALLOCATOR_TABLE_H
+
+#include <stddef.h>
+
+/* Zeroed, and absent from a forked child. NULL with the error set on failure. */
+void *tmi_table_create(size_t bytes);
+void tmi_table_destroy(void *table, size_t bytes);
+
+/* Gives back the whole pages between two entries; they then read as zero. */
+void tmi_table_forget(void *first, void *end);
+
+#endif

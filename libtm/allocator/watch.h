@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/* Tells AddressSanitizer or Valgrind, if the program runs under one, which bytes are live. */
+#ifndef LIBTM_ALLOCATOR_WATCH_H
+#define LIBTM_ALLOCATOR_WATCH_H
+
+#include "libtm/allocator/allocator.h"
+
+enum tmi_watch_event {
+	TMI_WATCH_ALLOCATED,
+	TMI_WATCH_WIDENED, /* a live block's bytes are now all in use */
+	TMI_WATCH_FILLED, /* and defined, though the program did not write them */
+	TMI_WATCH_FREED,
+	TMI_WATCH_HIDDEN, /* committed, but no block's */
+	TMI_WATCH_UNMAPPED,
+};
+
+bool tmi_watcher_present(void);
+void tmi_watch_report(enum tmi_watch_event event, const void *data, size_t size);
+
+static inline void tmi_watch(const struct tm_allocator *allocator, enum tmi_watch_event event,
+			     const void *data, size_t size)
+{
+	if (unlikely(allocator->watched))
+		tmi_watch_report(event, data, size);
+}
+
+/* The bytes that a watched block leaves unused at its end, so that an overflow lands on them. */
+static inline size_t tmi_redzone(const struct tm_allocator *allocator, bool shareable)
+{
+	return allocator->watched && !shareable ? TM_MIN_ALIGNMENT : 0;
+}
+
+#endif
