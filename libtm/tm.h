@@ -3,6 +3,14 @@
 #ifndef LIBTM_TM_H
 #define LIBTM_TM_H
 
+#include <libtm/allocator.h>
+#include <libtm/convert.h>
+#include <libtm/copy.h>
 #include <libtm/core.h>
+#include <libtm/desc.h>
+#include <libtm/device.h>
+#include <libtm/memory.h>
+#include <libtm/plan.h>
+#include <libtm/tensor.h>
 
 #endif

@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: MIT
+/* Who is using a tensor: the CPU's maps, and the uses of everybody else. */
+#include "libtm/allocator/allocator.h"
+#include "libtm/tensor/tensor.h"
+
+static inline int check_access(const struct tm_tensor *tensor, enum tm_access access)
+{
+	const int err = tmi_tensor_check_own(tensor);
+
+	if (unlikely(err))
+		return err;
+	if (unlikely(!access || access & ~TM_READ_WRITE))
+		return tmi_fail(EINVAL, "access %d is not TM_READ, TM_WRITE or both", (int)access);
+	if (access & TM_WRITE && unlikely(tmi_tensor_is_constant(tensor)))
+		return tmi_fail(EACCES,
+				"the tensor is constant or read-only, and cannot be written");
+	return 0;
+}
+
+/* Under the root's lock. An empty tensor has nothing to wait for, so reading it allocates too. */
+static inline int need_storage(struct tm_tensor *root, bool allocate)
+{
+	if (root->storage.kind != TMI_NO_STORAGE)
+		return 0;
+	if (!allocate && root->desc.size &&
+	    !(root->flags & (TMI_TENSOR_MANAGED | TM_TENSOR_NEVER_ALLOCATE | TM_TENSOR_ZEROED)))
+		return tmi_fail(ENODATA, "the tensor has no storage yet, so nothing can be read");
+	return tmi_storage_allocate(root, &root->desc, &root->storage);
+}
+
+static int pin_locked(struct tm_tensor *tensor, struct tmi_place *out)
+{
+	struct tm_tensor *const root = tensor->root;
+	const int err = root->storage.buffer ? 0 : tmi_storage_add_buffer(root);
+
+	if (err)
+		return err;
+	root->pins++;
+	out->buffer = root->storage.buffer;
+	out->offset = (uintptr_t)root->storage.data - (uintptr_t)out->buffer->data + tensor->offset;
+	return 0;
+}
+
+int tmi_tensor_pin(struct tm_tensor *tensor, enum tm_access access, bool allocate,
+		   struct tmi_place *out)
+{
+	int err = check_access(tensor, access);
+
+	if (err)
+		return err;
+	tmi_lock(&tensor->root->lock);
+	err = need_storage(tensor->root, allocate || access & TM_WRITE);
+	if (!err)
+		err = pin_locked(tensor, out);
+	tmi_unlock(&tensor->root->lock);
+	return err;
+}
+
+void tmi_tensor_unpin(struct tm_tensor *tensor)
+{
+	tmi_lock(&tensor->root->lock);
+	tensor->root->pins--;
+	tmi_unlock(&tensor->root->lock);
+}
+
+static struct tmi_claim claim_for(const struct tm_tensor *tensor, const struct tmi_place *place,
+				  const void *party, enum tm_access access)
+{
+	return (struct tmi_claim){
+		.holder = tensor,
+		.party = party,
+		.offset = place->offset,
+		.size = (size_t)tensor->desc.size,
+		.access = access,
+		.count = 1,
+	};
+}
+
+static int prepare_custom(const struct tm_tensor *root)
+{
+	struct tmi_block block;
+	int err;
+
+	if (root->storage.kind != TMI_ALLOCATED || likely(!root->allocator->custom))
+		return 0;
+	err = tmi_block_at(root->allocator, root->storage.data, &block);
+	return err ? err : tmi_custom_prepare(root->allocator, &block);
+}
+
+/* Called with the root's lock, which it drops. */
+static __attribute__((noinline)) int map_shared(struct tm_tensor *tensor, enum tm_access access,
+						int timeout_ms)
+{
+	struct tmi_place place;
+	struct tmi_claim claim;
+	int err = pin_locked(tensor, &place);
+
+	tmi_unlock(&tensor->root->lock);
+	if (err)
+		return err;
+	claim = claim_for(tensor, &place, TMI_CPU, access);
+	err = tmi_buffer_begin(place.buffer, &claim, TMI_DEADLINE(timeout_ms));
+	if (!err) {
+		err = prepare_custom(tensor->root);
+		if (err)
+			tmi_buffer_end(place.buffer, &claim);
+	}
+	if (err)
+		tmi_tensor_unpin(tensor);
+	else
+		atomic_store_explicit(&tensor->has_claimed, true, memory_order_relaxed);
+	return err;
+}
+
+static inline bool is_private(const struct tm_tensor *tensor)
+{
+	return tensor == tensor->root && !tensor->storage.buffer &&
+	       !(tensor->allocator && tensor->allocator->custom);
+}
+
+int tm_tensor_map(struct tm_tensor *tensor, enum tm_access access, int timeout_ms, void **data)
+{
+	struct tm_tensor *root;
+	int err = check_access(tensor, access);
+
+	if (unlikely(err))
+		return err;
+	root = tensor->root;
+	tmi_lock(&root->lock);
+	err = need_storage(root, access & TM_WRITE);
+	if (likely(!err && is_private(tensor))) {
+		root->pins++;
+		root->private_maps++;
+		root->private_access |= access;
+		tmi_unlock(&root->lock);
+	} else if (!err) {
+		err = map_shared(tensor, access, timeout_ms);
+	} else {
+		tmi_unlock(&root->lock);
+	}
+	if (likely(!err))
+		*data = tmi_tensor_first_byte(tensor);
+	return err;
+}
+
+static __attribute__((noinline)) int unmap_shared(struct tm_tensor *tensor,
+						  struct tmi_buffer *buffer)
+{
+	struct tmi_claim claim = { .holder = tensor, .party = TMI_CPU };
+	int err;
+
+	if (!buffer || !tmi_buffer_find_ending(buffer, &claim))
+		return tmi_fail(EINVAL, "the tensor is not mapped");
+	err = tmi_buffer_end(buffer, &claim);
+	tmi_tensor_unpin(tensor);
+	return err;
+}
+
+int tm_tensor_unmap(struct tm_tensor *tensor)
+{
+	struct tmi_buffer *buffer;
+	bool was_private;
+	const int err = tmi_tensor_check_own(tensor);
+
+	if (unlikely(err))
+		return err;
+	tmi_lock(&tensor->root->lock);
+	buffer = tensor->root->storage.buffer;
+	was_private = tensor->private_maps;
+	if (likely(was_private)) {
+		tensor->pins--;
+		if (!--tensor->private_maps)
+			tensor->private_access = 0;
+	}
+	tmi_unlock(&tensor->root->lock);
+	return likely(was_private) ? 0 : unmap_shared(tensor, buffer);
+}
+
+struct tmi_buffer *tmi_tensor_buffer(const struct tm_tensor *tensor)
+{
+	struct tmi_buffer *buffer;
+
+	tmi_lock(&tensor->root->lock);
+	buffer = tensor->root->storage.buffer;
+	tmi_unlock(&tensor->root->lock);
+	return buffer;
+}
+
+void tmi_tensor_drop_maps(struct tm_tensor *tensor)
+{
+	struct tmi_claim claim = { .holder = tensor, .party = TMI_CPU };
+	struct tmi_buffer *buffer;
+
+	if (tmi_is_inherited(tensor->generation))
+		return;
+	buffer = tmi_tensor_buffer(tensor);
+	while (buffer && tmi_buffer_find_ending(buffer, &claim)) {
+		tmi_buffer_end(buffer, &claim);
+		tmi_tensor_unpin(tensor);
+	}
+}
+
+const void *tm_tensor_data(const struct tm_tensor *tensor)
+{
+	return tmi_tensor_check_own(tensor) ? NULL : tmi_tensor_first_byte(tensor);
+}
+
+void *tm_tensor_mutable_data(struct tm_tensor *tensor)
+{
+	struct tmi_place place = { 0 };
+	int err = check_access(tensor, TM_READ_WRITE);
+
+	if (err)
+		return NULL;
+	tmi_lock(&tensor->root->lock);
+	err = need_storage(tensor->root, true);
+	if (!err && tensor->root->storage.buffer)
+		err = pin_locked(tensor, &place);
+	tmi_unlock(&tensor->root->lock);
+	if (place.buffer) {
+		err = tmi_buffer_prepare(place.buffer, place.offset, (size_t)tensor->desc.size,
+					 TMI_DEADLINE(TM_FOREVER));
+		tmi_tensor_unpin(tensor);
+	}
+	if (!err)
+		err = prepare_custom(tensor->root);
+	if (err) {
+		errno = -err;
+		return NULL;
+	}
+	/* An empty tensor that was imported from NULL has not failed. */
+	return tmi_tensor_first_byte(tensor) ?: (void *)tensor;
+}
+
+int tmi_use_begin(struct tmi_use *use, struct tm_tensor *tensor, const void *party,
+		  enum tmi_route route, enum tm_access access, struct tmi_deadline *deadline)
+{
+	struct tmi_place place;
+	int err = tmi_tensor_pin(tensor, access, false, &place);
+
+	if (err)
+		return err;
+	*use = (struct tmi_use){ tensor, route, place.buffer,
+				 claim_for(tensor, &place, party, access) };
+	if (route == TMI_DIRECT) {
+		err = tmi_buffer_begin(use->buffer, &use->claim, deadline);
+	} else {
+		err = tmi_buffer_claim(use->buffer, &use->claim, deadline);
+		if (!err && (err = tmi_buffer_hand_over(use->buffer)))
+			tmi_buffer_unclaim(use->buffer, &use->claim);
+	}
+	if (err)
+		tmi_tensor_unpin(tensor);
+	else
+		tm_tensor_ref(tensor);
+	return err;
+}
+
+int tmi_use_find(struct tmi_use *use, struct tm_tensor *tensor, const void *party,
+		 enum tmi_route route)
+{
+	const int err = tmi_tensor_check_own(tensor);
+
+	if (err)
+		return err;
+	*use = (struct tmi_use){
+		tensor, route, tmi_tensor_buffer(tensor), { .holder = tensor, .party = party }
+	};
+	if (!use->buffer || !tmi_buffer_find_ending(use->buffer, &use->claim))
+		return tmi_fail(EINVAL, "this device has not begun to use the tensor");
+	return 0;
+}
+
+void tmi_use_put_back(const struct tmi_use *use)
+{
+	struct tmi_claim mark = use->claim;
+
+	mark.count = 0;
+	tmi_buffer_unclaim(use->buffer, &mark);
+}
+
+int tmi_use_end(const struct tmi_use *use)
+{
+	int err = 0;
+
+	if (use->route == TMI_DIRECT)
+		err = tmi_buffer_end(use->buffer, &use->claim);
+	else
+		tmi_buffer_unclaim(use->buffer, &use->claim);
+	tmi_tensor_unpin(use->tensor);
+	tm_tensor_unref(use->tensor);
+	return err;
+}

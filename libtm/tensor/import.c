@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: MIT
+/* Memory from elsewhere in place of a tensor's own, and a tensor's memory as a dma-buf. */
+#include <inttypes.h>
+
+#include "libtm/tensor/tensor.h"
+#include "uapi/tm.h"
+
+uint32_t tm_tensor_import_sources(const struct tm_tensor *tensor)
+{
+	if (tensor->parent)
+		return 0;
+	return (tensor->flags & TM_TENSOR_NO_HOST_IMPORT ? 0 : TM_SOURCE_HOST) |
+	       (tensor->flags & TM_TENSOR_NO_DMABUF_IMPORT ? 0 : TM_SOURCE_DMABUF);
+}
+
+static int check_dmabuf(const struct tm_tensor *tensor, const struct tm_source *source,
+			struct tmi_dmabuf_info *info)
+{
+	const struct tm_requirements *const requirements = tmi_tensor_requirements(tensor);
+	const int err = tmi_dmabuf_inspect(source->fd, info);
+
+	if (err)
+		return err;
+	if (!range_fits(source->offset, source->size, info->size))
+		return tmi_fail(ERANGE,
+				"%" PRIu64 " bytes at %" PRIu64
+				" pass the end of a dma-buf of %" PRIu64,
+				source->size, source->offset, info->size);
+	if (requirements && requirements->contiguous && info->scattered)
+		return tmi_fail(ENOTSUP, "the tensor must be contiguous, and the dma-buf is not");
+	info->writable &= source->access == TM_READ_WRITE;
+	return tmi_storage_check_fit(tensor, source->offset, source->size);
+}
+
+static int check_import(const struct tm_tensor *tensor, const struct tm_source *source,
+			struct tmi_dmabuf_info *info)
+{
+	const bool host = source->kind == TM_SOURCE_HOST;
+	const int err = tmi_tensor_check_changeable(tensor, "its storage");
+
+	if (err)
+		return err;
+	if ((!host && source->kind != TM_SOURCE_DMABUF) || (host && source->offset) ||
+	    (source->access != TM_READ && source->access != TM_READ_WRITE))
+		return tmi_fail(EINVAL,
+				"the source is malformed: make it with a tm_source_*() call");
+	if (!(tm_tensor_import_sources(tensor) & source->kind))
+		return tmi_fail(ENOTSUP, "this tensor does not import %s",
+				host ? "host memory" : "dma-bufs");
+	return host ? tmi_storage_check_host(tensor, source->data, source->size) :
+		      check_dmabuf(tensor, source, info);
+}
+
+int tm_tensor_can_import(const struct tm_tensor *tensor, struct tm_source source)
+{
+	struct tmi_dmabuf_info info;
+
+	return check_import(tensor, &source, &info);
+}
+
+int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage)
+{
+	const int err = tmi_tensor_add_extra(root);
+
+	if (err) {
+		tmi_storage_release(root, storage);
+		return err;
+	}
+	if (root->extra->importing)
+		tmi_storage_release(root, &root->storage);
+	else
+		root->extra->covered = root->storage;
+	root->extra->importing = true;
+	root->storage = *storage;
+	return 0;
+}
+
+static int map_dmabuf(const struct tm_tensor *tensor, const struct tm_source *source,
+		      const struct tmi_dmabuf_info *info, struct tmi_storage *out)
+{
+	const struct tm_requirements *const requirements = tmi_tensor_requirements(tensor);
+	struct tmi_buffer *buffer;
+	const int err = tmi_buffer_import(
+		source->fd, info,
+		requirements ? (size_t)MIN(requirements->alignment, TM_MAX_ALIGNMENT) : 0, &buffer);
+
+	if (!err)
+		*out = (struct tmi_storage){
+			.kind = TMI_DMABUF,
+			.data = buffer->data + source->offset,
+			.size = (size_t)source->size,
+			.buffer = buffer,
+		};
+	return err;
+}
+
+int tm_tensor_import(struct tm_tensor *tensor, struct tm_source source)
+{
+	struct tmi_dmabuf_info info = { .writable = source.access == TM_READ_WRITE };
+	struct tmi_storage storage;
+	int err = check_import(tensor, &source, &info);
+
+	if (err)
+		return err;
+	err = source.kind == TM_SOURCE_HOST ?
+		      tmi_storage_lend(source.data, (size_t)source.size, &storage) :
+		      map_dmabuf(tensor, &source, &info, &storage);
+	if (err)
+		return err;
+	storage.read_only = !info.writable;
+	return tmi_tensor_cover(tensor, &storage);
+}
+
+void tmi_tensor_uncover(struct tm_tensor *root, struct tmi_storage *import)
+{
+	*import = root->storage;
+	root->storage = root->extra->covered;
+	root->extra->covered = (struct tmi_storage){ 0 };
+	root->extra->importing = false;
+}
+
+int tm_tensor_unimport(struct tm_tensor *tensor)
+{
+	struct tmi_storage import;
+	int err = tmi_tensor_check_own(tensor);
+
+	if (err || !tmi_tensor_is_importing(tensor))
+		return err;
+	err = tmi_tensor_check_changeable(tensor, "its storage");
+	if (err)
+		return err;
+	tmi_tensor_uncover(tensor, &import);
+	tmi_storage_release(tensor, &import);
+	return 0;
+}
+
+int tm_tensor_from_dmabuf(int fd, const struct tm_desc *desc, struct tm_tensor **out)
+{
+	uint32_t label[TM_IOC_BLOB_MAX / sizeof(uint32_t)] = { 0 };
+	struct tm_tensor *tensor;
+	struct tm_desc labelled;
+	int err;
+
+	if (!desc) {
+		const int length = tmi_dmabuf_read_blob(fd, label, sizeof(label));
+
+		if (length < 0)
+			return length;
+		if (!length)
+			return tmi_fail(ENODATA, "dma-buf %d has no label: give its descriptor",
+					fd);
+		err = tm_desc_decode(label, (size_t)length, &labelled);
+		if (err)
+			return err;
+		desc = &labelled;
+	}
+	err = tm_tensor_create(desc, NULL, &tensor);
+	if (err)
+		return err;
+	err = tm_tensor_import(tensor, tm_source_dmabuf(fd, 0, desc->size));
+	if (err)
+		tm_tensor_unref(tensor);
+	else
+		*out = tensor;
+	return err;
+}
+
+/* Only the tensor that owns the block labels it, so every receiver reads the same label. */
+static struct tmi_blob label_for(const struct tm_tensor *root, void *bytes, size_t capacity)
+{
+	struct tmi_blob label = { .bytes = bytes };
+
+	if (root->storage.kind != TMI_ALLOCATED ||
+	    tm_desc_encode(&root->desc, bytes, capacity, &label.size))
+		label.size = 0;
+	return label;
+}
+
+int tm_tensor_export(struct tm_tensor *tensor, enum tm_access access, int *fd, uint64_t *offset)
+{
+	uint32_t label[TM_IOC_BLOB_MAX / sizeof(uint32_t)];
+	struct tmi_place place;
+	int result = tmi_tensor_pin(tensor, access, true, &place);
+
+	if (result)
+		return result;
+	if (place.offset && !offset)
+		result = tmi_fail(EINVAL,
+				  "the tensor starts %zu bytes into its dma-buf: take `offset`",
+				  place.offset);
+	else
+		result = tmi_buffer_export(place.buffer, access,
+					   label_for(tensor->root, label, sizeof(label)));
+	tmi_tensor_unpin(tensor);
+	if (result < 0)
+		return result;
+	*fd = result;
+	if (offset)
+		*offset = place.offset;
+	return 0;
+}

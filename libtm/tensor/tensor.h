@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A tensor that is not a view is a root, and has the storage. Views hold only an offset, so they
+ * follow the root through allocation, import and placing.
+ */
+#ifndef LIBTM_TENSOR_TENSOR_H
+#define LIBTM_TENSOR_TENSOR_H
+
+#include <libtm/tensor.h>
+
+#include "libtm/base/fork.h"
+#include "libtm/base/lock.h"
+#include "libtm/descriptor/descriptor.h"
+#include "libtm/memory/buffer.h"
+
+#define TMI_TENSOR_BLOCK_FLAGS (TM_TENSOR_SHAREABLE | TM_TENSOR_KEEP_OLD_DATA | TM_TENSOR_ZEROED)
+#define TMI_TENSOR_MANAGED (1U << 31)
+
+/* One atomic operation counts a view as both a reference and a view. */
+#define TMI_ONE_VIEW (((uint64_t)1 << 32) + 1)
+
+enum tmi_storage_kind {
+	TMI_NO_STORAGE,
+	TMI_ALLOCATED,
+	TMI_LENT,
+	TMI_DMABUF,
+	TMI_PLACED
+};
+
+struct tmi_storage {
+	char *data;
+	size_t size;
+	struct tmi_buffer *buffer; /* a reference; NULL while only the root's maps can reach it */
+	uint8_t kind; /* enum tmi_storage_kind */
+	bool read_only;
+	void (*release)(void *data, void *context); /* LENT */
+	void *context;
+	struct tm_tensor *block; /* PLACED: a reference and a pin */
+	struct tm_allocator *lender; /* LENT: the allocator whose block it is in, if any */
+};
+
+struct tmi_user_desc {
+	struct tm_desc desc;
+	void *quant_arrays;
+};
+
+/* What few tensors have. */
+struct tmi_tensor_extra {
+	char *name;
+	void *quant_arrays;
+	struct tm_requirements requirements;
+	struct tmi_storage covered; /* its own storage, while an import has taken its place */
+	bool importing;
+	struct tmi_user_desc *user;
+};
+
+struct tm_tensor {
+	_Atomic uint64_t counts; /* references, and above them views */
+	uint32_t generation;
+	uint32_t flags;
+	struct tm_tensor *root;
+	struct tm_tensor *parent;
+	size_t offset; /* from the root's first byte */
+	struct tmi_tensor_extra *extra;
+	_Atomic bool has_claimed; /* it has been mapped through a buffer, and may be still */
+
+	/* A root's. The lock covers pins, private maps, and the first allocation and buffer. */
+	struct tmi_lock lock;
+	uint32_t pins; /* maps, device uses and placed tensors, through it or its views */
+	uint32_t private_maps; /* those that have no claim, as there is no buffer */
+	uint32_t private_access;
+	struct tm_allocator *allocator;
+	uint64_t managed_size;
+	struct tmi_storage storage;
+
+	struct tm_desc desc;
+};
+
+static inline int tmi_tensor_check_own(const struct tm_tensor *tensor)
+{
+	if (unlikely(!tensor))
+		return tmi_fail(EINVAL, "the tensor is NULL");
+	return tmi_is_inherited(tensor->generation) ? tmi_fail_inherited("tensor") : 0;
+}
+
+static inline bool tmi_tensor_is_importing(const struct tm_tensor *root)
+{
+	return root->extra && root->extra->importing;
+}
+
+static inline struct tmi_storage *tmi_tensor_own_storage(struct tm_tensor *root)
+{
+	return tmi_tensor_is_importing(root) ? &root->extra->covered : &root->storage;
+}
+
+/* NULL where an empty tensor was imported from NULL, or there is no storage. */
+static inline char *tmi_tensor_first_byte(const struct tm_tensor *tensor)
+{
+	char *const data = tensor->root->storage.data;
+
+	return data ? data + tensor->offset : NULL;
+}
+
+static inline bool tmi_tensor_is_constant(const struct tm_tensor *tensor)
+{
+	while (tensor->parent && !(tensor->flags & TM_TENSOR_CONSTANT))
+		tensor = tensor->parent;
+	return tensor->flags & TM_TENSOR_CONSTANT || tensor->storage.read_only;
+}
+
+static inline unsigned int tmi_desc_element_alignment(const struct tm_desc *desc)
+{
+	return MAX(tmi_type_bits[desc->type] / 8U, 1U);
+}
+
+/* tensor.c */
+
+int tmi_tensor_add_extra(struct tm_tensor *tensor);
+
+/* Points a descriptor at copies of its per-axis arrays, in `*arrays`, which is else NULL. */
+int tmi_desc_copy_arrays(struct tm_desc *desc, void **arrays);
+
+/* 0 for a root that nothing has pinned; `change` says what was wanted, as in "its shape". */
+int tmi_tensor_check_changeable(const struct tm_tensor *tensor, const char *change);
+
+/* Lays a descriptor out as the requirements, which may be NULL, ask. */
+int tmi_desc_meet(struct tm_desc *desc, const struct tm_requirements *requirements);
+
+static inline const struct tm_requirements *tmi_tensor_requirements(const struct tm_tensor *root)
+{
+	return root->extra && root->extra->requirements.struct_size ? &root->extra->requirements :
+								      NULL;
+}
+
+/* storage.c */
+
+int tmi_storage_allocate(struct tm_tensor *root, const struct tm_desc *desc,
+			 struct tmi_storage *out);
+int tmi_storage_lend(void *data, size_t size, struct tmi_storage *out);
+int tmi_storage_place(const struct tm_tensor *root, struct tm_tensor *block, uint64_t offset,
+		      uint64_t size, struct tmi_storage *out);
+void tmi_storage_release(struct tm_tensor *root, struct tmi_storage *storage);
+
+/* Whether the root's layout and requirements let it use `size` bytes at this address. */
+int tmi_storage_check_fit(const struct tm_tensor *root, uint64_t address, uint64_t size);
+
+/* Whether memory of this kind is as contiguous and as low as the root requires. */
+int tmi_storage_check_kind(const struct tm_tensor *root, const struct tmi_arena *arena);
+
+/* Both of those, for a pointer. */
+int tmi_storage_check_host(const struct tm_tensor *root, void *data, uint64_t size);
+
+/* Gives the root a buffer, and its private maps a claim there. Under its lock. */
+int tmi_storage_add_buffer(struct tm_tensor *root);
+
+/* import.c */
+
+/* Puts new storage, which it takes, in place of the root's import or over its own. */
+int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage);
+
+/* Brings the root's own storage back, and gives the import's to the caller. */
+void tmi_tensor_uncover(struct tm_tensor *root, struct tmi_storage *import);
+
+/* user_desc.c */
+
+/* The tensor's user layout for when it has `desc`, or NULL if it has none. The caller frees it. */
+int tmi_user_desc_follow(const struct tm_tensor *tensor, const struct tm_desc *desc,
+			 struct tmi_user_desc **out);
+void tmi_user_desc_destroy(struct tmi_user_desc *user);
+
+/* access.c */
+
+/* Where a tensor lies in its buffer. */
+struct tmi_place {
+	struct tmi_buffer *buffer;
+	size_t offset;
+};
+
+/*
+ * Checks the access, allocates if it writes or `allocate` is set, makes a buffer, and keeps the
+ * storage from changing until tmi_tensor_unpin().
+ */
+int tmi_tensor_pin(struct tm_tensor *tensor, enum tm_access access, bool allocate,
+		   struct tmi_place *out);
+void tmi_tensor_unpin(struct tm_tensor *tensor);
+
+/* NULL while its storage is private. */
+struct tmi_buffer *tmi_tensor_buffer(const struct tm_tensor *tensor);
+
+/* Ends all of a dying tensor's maps. */
+void tmi_tensor_drop_maps(struct tm_tensor *tensor);
+
+enum tmi_route {
+	TMI_DIRECT, /* it reaches the pages as the CPU does: I/O, or a userspace driver's device */
+	TMI_KERNEL_DRIVER, /* it has imported the dma-buf: a camera or a display */
+};
+
+/*
+ * A use by somebody other than the CPU, named by `party`, which never conflicts with itself. It
+ * holds a reference and a pin, and conflicting maps wait for it.
+ */
+struct tmi_use {
+	struct tm_tensor *tensor;
+	enum tmi_route route;
+	struct tmi_buffer *buffer;
+	struct tmi_claim claim;
+};
+
+int tmi_use_begin(struct tmi_use *use, struct tm_tensor *tensor, const void *party,
+		  enum tmi_route route, enum tm_access access, struct tmi_deadline *deadline);
+
+/* Finds a use again, for a caller that did not keep it. It must be ended, or put back. */
+int tmi_use_find(struct tmi_use *use, struct tm_tensor *tensor, const void *party,
+		 enum tmi_route route);
+void tmi_use_put_back(const struct tmi_use *use);
+
+/* It is over even if the sync fails. This may drop the tensor's last reference. */
+int tmi_use_end(const struct tmi_use *use);
+
+#endif
