@@ -3,6 +3,8 @@
 # For scripts that keep downloads and builds outside the tree, shared by every checkout.
 
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/tm
+# An ordinary user's path lacks depmod and mke2fs.
+PATH+=:/usr/sbin:/sbin
 
 say() {
 	echo "tm: $*" >&2
