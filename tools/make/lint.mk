@@ -52,7 +52,8 @@ $(LINT)/%.pyflakes: %
 	$(stamp)
 
 $(LINT)/%.checkpatch: % | $(KERNEL_TOOLS)
-	$(Q)$(KERNEL_TOOLS)/scripts/checkpatch.pl --no-tree --quiet --terse --show-types --file $<
+	$(Q)$(KERNEL_TOOLS)/scripts/checkpatch.pl --no-tree --quiet --terse --no-summary \
+		--show-types --file $<
 	$(stamp)
 
 lint-sparse:
