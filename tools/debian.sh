@@ -16,7 +16,7 @@ debian_mirror() {
 private_apt() {
 	local program=$1
 	shift
-	"$program" -qq -o Dir::State="$PWD/.apt" -o Dir::State::status=/dev/null \
+	"$program" -qq -o Dir::State="$PWD/.apt" -o Dir::State::status="$PWD/.apt/status" \
 		-o Dir::Cache="$PWD/.apt" -o Dir::Etc::SourceList="$PWD/.apt/sources.list" \
 		-o Dir::Etc::SourceParts=/dev/null -o Dir::Etc::PreferencesParts=/dev/null \
 		-o APT::Architecture="$debian_arch" -o APT::Architectures="$debian_arch" \
@@ -29,6 +29,7 @@ debian_open() {
 	debian_arch=$2
 	main=$(debian_mirror main) || die "apt's sources name no Debian mirror"
 	mkdir -p .apt/lists/partial .apt/archives/partial
+	touch .apt/status
 	echo "$source $main $1 main" >.apt/sources.list
 	if [ "$1" = bookworm ] && security=$(debian_mirror security); then
 		echo "$source $security $1-security main" >>.apt/sources.list
@@ -36,7 +37,7 @@ debian_open() {
 	private_apt apt-get update --error-on=any
 }
 
-# debian_depends PACKAGE...: the kernel packages that these depend on.
+# debian_kernel_depends PACKAGE...: the kernel packages that these depend on.
 debian_kernel_depends() {
 	private_apt apt-cache depends "$@" | sed -n 's/^  Depends: \(linux-.*\)/\1/p'
 }
