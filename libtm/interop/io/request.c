@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: MIT
+/* The life of one request, whoever issues it: staging, short counts, refusals and errors. */
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "libtm/interop/io/transfer.h"
+
+#define HUGE_PAGE (2 << 20)
+/* Reading this much that nobody wants is cheaper than another request. */
+#define LARGEST_GAP (16 << 10)
+
+static size_t stages_size(size_t count)
+{
+	return align_up(count * TMI_REQUEST_SIZE, HUGE_PAGE);
+}
+
+/* In huge pages a request is one piece to the disk, not hundreds. */
+char *tmi_stages_map(size_t count)
+{
+	const size_t size = stages_size(count);
+	char *const room = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
+				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const size_t lead = -(uintptr_t)room % HUGE_PAGE;
+
+	if (room == MAP_FAILED)
+		return NULL;
+	if (lead)
+		munmap(room, lead);
+	munmap(room + lead + size, HUGE_PAGE - lead);
+	madvise(room + lead, size, MADV_HUGEPAGE);
+	madvise(room + lead, size, MADV_DONTFORK);
+	return room + lead;
+}
+
+void tmi_stages_unmap(char *stages, size_t count)
+{
+	munmap(stages, stages_size(count));
+}
+
+static uint64_t end_of(const struct tmi_segment *segment)
+{
+	return segment->offset + segment->size;
+}
+
+/* How many segments from `first` on make one request. */
+static size_t count_neighbours(const struct tm_transfer *transfer, size_t first)
+{
+	const struct tmi_segment *const segments = transfer->uncached.segments;
+	const uint64_t limit =
+		align_down(segments[first].offset, transfer->file->offset_alignment) +
+		TMI_REQUEST_SIZE;
+	size_t next = first + 1;
+
+	if (transfer->write || segments[first].route != TM_ROUTE_STAGED)
+		return 1;
+	while (next < transfer->uncached.count && segments[next].route == TM_ROUTE_STAGED &&
+	       segments[next].offset - end_of(&segments[next - 1]) <= LARGEST_GAP &&
+	       end_of(&segments[next]) <= limit)
+		next++;
+	return next - first;
+}
+
+static void set_route(const struct tm_transfer *transfer, struct tmi_request *request,
+		      enum tm_route route)
+{
+	request->route = route;
+	request->done = 0;
+	if (route == TM_ROUTE_STAGED && transfer->write)
+		memcpy(request->stage, request->segments->data, request->size);
+}
+
+bool tmi_request_begin(struct tm_transfer *transfer, struct tmi_request *request)
+{
+	struct tmi_queue *const queue = &transfer->uncached;
+	const uint32_t alignment = transfer->file->offset_alignment;
+	size_t first = queue->next, count;
+
+	do {
+		if (first == queue->count || tmi_transfer_is_stopped(transfer))
+			return false;
+		count = count_neighbours(transfer, first);
+	} while (!atomic_compare_exchange_weak(&queue->next, &first, first + count));
+	request->segments = &queue->segments[first];
+	request->count = count;
+	request->offset = align_down(request->segments->offset, alignment);
+	request->needed = (uint32_t)(end_of(&request->segments[count - 1]) - request->offset);
+	request->size = (uint32_t)align_up(request->needed, alignment);
+	set_route(transfer, request, request->segments->route);
+	return true;
+}
+
+void tmi_segment_run_buffered(struct tm_transfer *transfer, const struct tmi_segment *segment)
+{
+	const int err = tmi_file_move(transfer->file, transfer->write, segment->data, segment->size,
+				      segment->offset);
+
+	if (err)
+		tmi_transfer_note(transfer, err);
+	else
+		transfer->route_bytes[TM_ROUTE_BUFFERED] += segment->size;
+}
+
+static void finish(struct tm_transfer *transfer, const struct tmi_request *request)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < request->count; i++) {
+		const struct tmi_segment *const segment = &request->segments[i];
+
+		if (request->route == TM_ROUTE_STAGED && !transfer->write)
+			memcpy(segment->data, request->stage + (segment->offset - request->offset),
+			       segment->size);
+		bytes += segment->size;
+	}
+	transfer->route_bytes[request->route] += bytes;
+}
+
+/* The memory or the file system has turned out not to allow the route. */
+static bool fall_back(struct tm_transfer *transfer, struct tmi_request *request, int error)
+{
+	if (error == EFAULT && request->route != TM_ROUTE_STAGED) {
+		set_route(transfer, request, TM_ROUTE_STAGED);
+		return true;
+	}
+	for (size_t i = 0; i < request->count; i++)
+		tmi_segment_run_buffered(transfer, &request->segments[i]);
+	return false;
+}
+
+bool tmi_request_advance(struct tm_transfer *transfer, struct tmi_request *request, int result)
+{
+	if (result > 0) {
+		request->done += (uint32_t)result;
+		if (request->done >= request->needed) {
+			finish(transfer, request);
+			return false;
+		}
+	}
+	if (tmi_transfer_is_stopped(transfer))
+		return false;
+	if (result > 0 || result == -EINTR)
+		return true;
+	/* After 0, the buffered route finds the end of the file too, and says so. */
+	if (!result || result == -EFAULT || result == -EINVAL || result == -EOPNOTSUPP ||
+	    result == -EAGAIN)
+		return fall_back(transfer, request, -result);
+	tmi_transfer_note(transfer,
+			  tmi_fail(-result, "cannot %s %s at byte %" PRIu64 ": %m",
+				   transfer->write ? "write" : "read", transfer->file->name,
+				   request->offset + request->done));
+	return false;
+}

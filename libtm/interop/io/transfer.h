@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A transfer is cut into segments, each with one route. Those that bypass the page cache go
+ * first, as requests to io_uring or to a few threads; then threads copy the buffered ones. So the
+ * two kinds never meet on one page.
+ */
+#ifndef LIBTM_INTEROP_IO_TRANSFER_H
+#define LIBTM_INTEROP_IO_TRANSFER_H
+
+#include "libtm/interop/io/file.h"
+#include "libtm/tensor/tensor.h"
+
+/* The most that one request moves, and so the size of a staging buffer. */
+#define TMI_REQUEST_SIZE (1 << 20)
+
+struct tmi_segment {
+	char *data;
+	uint64_t offset; /* in the file */
+	uint32_t size;
+	uint16_t buffer; /* its index among io_uring's registered buffers */
+	uint8_t route; /* enum tm_route */
+};
+
+struct tmi_queue {
+	struct tmi_segment *segments;
+	size_t count, capacity;
+	uint64_t bytes;
+	_Atomic size_t next;
+};
+
+struct tm_transfer {
+	struct tm_file *file;
+	bool write;
+	struct tm_io_opts opts;
+	struct tmi_use *uses;
+	size_t use_count;
+
+	struct tmi_queue uncached, buffered;
+	uint64_t probed_start, probed_end; /* the part of the file that `cached` speaks of */
+	bool cached;
+
+	_Atomic uint64_t route_bytes[TM_ROUTE_BUFFERED + 1];
+	uint64_t announced; /* to the progress callback */
+	bool used_io_uring;
+	_Atomic bool cancelled;
+	_Atomic int error; /* the first; whoever sets it also sets the message */
+	char *message;
+
+	/* In the background. */
+	pthread_t thread;
+	int event_fd;
+	_Atomic bool ended;
+	uint32_t generation;
+};
+
+/* One read or write past the page cache: a segment, or staged neighbours. */
+struct tmi_request {
+	const struct tmi_segment *segments;
+	size_t count;
+	enum tm_route route;
+	uint64_t offset;
+	uint32_t size; /* aligned for O_DIRECT */
+	uint32_t needed; /* up to the last byte that is wanted */
+	uint32_t done;
+	char *stage; /* TMI_REQUEST_SIZE bytes of its own */
+};
+
+static inline char *tmi_request_memory(const struct tmi_request *request)
+{
+	return (request->route == TM_ROUTE_STAGED ? request->stage : request->segments->data) +
+	       request->done;
+}
+
+/* transfer.c */
+
+/* Records a failure, with this thread's message. 0 does nothing. */
+void tmi_transfer_note(struct tm_transfer *transfer, int err);
+
+/* Whether no more work should be begun. */
+static inline bool tmi_transfer_is_stopped(const struct tm_transfer *transfer)
+{
+	return transfer->error || transfer->cancelled;
+}
+
+/* Calls the progress callback if there is news. Only for the thread that runs the transfer. */
+void tmi_transfer_announce(struct tm_transfer *transfer);
+
+/* route.c */
+
+int tmi_transfer_add(struct tm_transfer *transfer, const struct tmi_buffer *buffer, char *data,
+		     uint64_t offset, size_t size, uint64_t batch_size);
+
+/* request.c */
+
+/* Memory for the `stage` of `count` requests, which costs nothing until it is used; or NULL. */
+char *tmi_stages_map(size_t count);
+void tmi_stages_unmap(char *stages, size_t count);
+
+/* Takes the next one from the queue. False if there is none, or the transfer has stopped. */
+bool tmi_request_begin(struct tm_transfer *transfer, struct tmi_request *request);
+
+/* Takes in a count of bytes or a negative errno. True if the rest must be issued. */
+bool tmi_request_advance(struct tm_transfer *transfer, struct tmi_request *request, int result);
+
+void tmi_segment_run_buffered(struct tm_transfer *transfer, const struct tmi_segment *segment);
+
+/* uring.c: false, with nothing done, where io_uring cannot be had. */
+bool tmi_uring_run(struct tm_transfer *transfer);
+
+/* threads.c */
+
+void tmi_threads_run_uncached(struct tm_transfer *transfer);
+void tmi_threads_run_buffered(struct tm_transfer *transfer);
+
+/* A thread that takes none of the process's signals. Returns as pthread_create() does. */
+int tmi_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+#endif

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT
+/* One thread keeps the disk busy through io_uring, and copies what is staged meanwhile. */
+#include <liburing.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "libtm/interop/io/transfer.h"
+
+#define DEPTH 16
+/* The kernel's limits on registered buffers; the first is that of Linux 5.12. */
+#define MAX_BUFFERS 1024
+#define MAX_BUFFER_SIZE (1 << 30)
+
+struct ring {
+	struct io_uring uring;
+	struct tm_transfer *transfer;
+	struct tmi_request requests[DEPTH];
+	unsigned int in_flight;
+	bool registered;
+};
+
+/* Pins the memory of the segments that ask for it, as far as RLIMIT_MEMLOCK allows. */
+static void register_buffers(struct ring *ring)
+{
+	struct tmi_queue *const queue = &ring->transfer->uncached;
+	struct iovec *const buffers = calloc(MAX_BUFFERS, sizeof(*buffers));
+	struct iovec *last = NULL;
+	unsigned int count = 0;
+
+	for (size_t i = 0; buffers && i < queue->count; i++) {
+		struct tmi_segment *const segment = &queue->segments[i];
+
+		if (segment->route != TM_ROUTE_REGISTERED)
+			continue;
+		if (last && (char *)last->iov_base + last->iov_len == segment->data &&
+		    last->iov_len + segment->size <= MAX_BUFFER_SIZE) {
+			last->iov_len += segment->size;
+		} else if (count < MAX_BUFFERS) {
+			last = &buffers[count++];
+			*last = (struct iovec){ segment->data, segment->size };
+		} else {
+			segment->route = TM_ROUTE_DIRECT;
+		}
+		segment->buffer = (uint16_t)(count - 1);
+	}
+	ring->registered = count && !io_uring_register_buffers(&ring->uring, buffers, count);
+	free(buffers);
+}
+
+static void issue(struct ring *ring, struct tmi_request *request)
+{
+	struct io_uring_sqe *const sqe = io_uring_get_sqe(&ring->uring);
+	const bool write = ring->transfer->write;
+	int operation = write ? IORING_OP_WRITE : IORING_OP_READ;
+
+	if (request->route == TM_ROUTE_REGISTERED && !ring->registered)
+		request->route = TM_ROUTE_DIRECT;
+	if (request->route == TM_ROUTE_REGISTERED)
+		operation = write ? IORING_OP_WRITE_FIXED : IORING_OP_READ_FIXED;
+	io_uring_prep_rw(operation, sqe, ring->transfer->file->direct_fd,
+			 tmi_request_memory(request), request->size - request->done,
+			 request->offset + request->done);
+	if (request->route == TM_ROUTE_REGISTERED)
+		sqe->buf_index = request->segments->buffer;
+	io_uring_sqe_set_data(sqe, request);
+	ring->in_flight++;
+}
+
+static void reap(struct ring *ring)
+{
+	struct io_uring_cqe *cqe;
+
+	while (!io_uring_peek_cqe(&ring->uring, &cqe)) {
+		struct tmi_request *const request = io_uring_cqe_get_data(cqe);
+		const int result = cqe->res;
+
+		io_uring_cqe_seen(&ring->uring, cqe);
+		ring->in_flight--;
+		if (tmi_request_advance(ring->transfer, request, result) ||
+		    tmi_request_begin(ring->transfer, request))
+			issue(ring, request);
+		if (io_uring_sq_ready(&ring->uring) >= DEPTH / 4)
+			break;
+	}
+}
+
+/* The ring takes no more, but what the disk already has must end before its memory is let go. */
+static void abandon(struct ring *ring, int err)
+{
+	struct pollfd completion = { .fd = ring->uring.ring_fd, .events = POLLIN };
+
+	tmi_transfer_note(ring->transfer,
+			  tmi_fail(-err, "io_uring failed on %s: %m", ring->transfer->file->name));
+	while (ring->in_flight > io_uring_sq_ready(&ring->uring)) {
+		const unsigned int ready = io_uring_cq_ready(&ring->uring);
+
+		io_uring_cq_advance(&ring->uring, ready);
+		ring->in_flight -= ready;
+		if (!ready)
+			poll(&completion, 1, -1);
+	}
+}
+
+static void drive(struct ring *ring)
+{
+	while (ring->in_flight) {
+		const int err = io_uring_submit_and_wait(&ring->uring, 1);
+
+		if (err < 0 && err != -EINTR && err != -EAGAIN) {
+			abandon(ring, err);
+			return;
+		}
+		reap(ring);
+		tmi_transfer_announce(ring->transfer);
+	}
+}
+
+bool tmi_uring_run(struct tm_transfer *transfer)
+{
+	struct ring ring = { .transfer = transfer };
+	char *const stages = tmi_stages_map(DEPTH);
+
+	if (!stages)
+		return false;
+	if (io_uring_queue_init(DEPTH, &ring.uring, 0)) {
+		tmi_stages_unmap(stages, DEPTH);
+		return false;
+	}
+	transfer->used_io_uring = true;
+	register_buffers(&ring);
+	for (size_t i = 0; i < DEPTH; i++) {
+		ring.requests[i].stage = stages + i * TMI_REQUEST_SIZE;
+		if (tmi_request_begin(transfer, &ring.requests[i]))
+			issue(&ring, &ring.requests[i]);
+	}
+	drive(&ring);
+	/* Closing the ring would unpin them too, but only some time after we have returned. */
+	if (ring.registered)
+		io_uring_unregister_buffers(&ring.uring);
+	io_uring_queue_exit(&ring.uring);
+	tmi_stages_unmap(stages, DEPTH);
+	return true;
+}
