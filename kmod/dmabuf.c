@@ -110,7 +110,8 @@ static void *vmap_span(const struct tm_span *span)
 
 	if (!tm_memory_has_pages(span->memory))
 		return memremap(PFN_PHYS(span->runs[0].pfn), span->size, MEMREMAP_WC);
-	pages = tm_span_pages(span);
+	/* Not charged: the core warns if a vmap fails, and a full cgroup must not cause that. */
+	pages = tm_span_pages(span, GFP_KERNEL);
 	if (!pages)
 		return NULL;
 	address = vmap(pages, span->size >> PAGE_SHIFT, VM_MAP,
@@ -122,12 +123,8 @@ static void *vmap_span(const struct tm_span *span)
 static int buf_vmap(struct dma_buf *buf, struct iosys_map *map)
 {
 	struct tm_export *export = buf->priv;
-	void *address;
+	void *address = vmap_span(export->span);
 
-	/* The importer does not say whether it will write, and would oops on a read-only page. */
-	if (tm_dmabuf_is_read_only(buf))
-		return -EACCES;
-	address = vmap_span(export->span);
 	if (!address)
 		return -ENOMEM;
 	iosys_map_set_vaddr(map, address);
@@ -157,23 +154,25 @@ static void buf_release(struct dma_buf *buf)
 	tm_export_put(buf->priv);
 }
 
-static const struct dma_buf_ops buf_operations = {
-	.map_dma_buf = buf_map,
-	.unmap_dma_buf = buf_unmap,
-	.begin_cpu_access = buf_begin_cpu_access,
-	.end_cpu_access = buf_end_cpu_access,
-	.mmap = buf_mmap,
+#define SHARED_OPERATIONS \
+	.map_dma_buf = buf_map, .unmap_dma_buf = buf_unmap, .begin_cpu_access = buf_begin_cpu_access, \
+	.end_cpu_access = buf_end_cpu_access, .mmap = buf_mmap, .release = buf_release
+
+static const struct dma_buf_ops writable_operations = {
+	SHARED_OPERATIONS,
 	.vmap = buf_vmap,
 	.vunmap = buf_vunmap,
-	.release = buf_release,
 };
+
+/* An importer does not say whether it will write through a vmap, and a refusal is a warning. */
+static const struct dma_buf_ops read_only_operations = { SHARED_OPERATIONS };
 
 struct dma_buf *tm_dmabuf_create(struct tm_export *export, bool read_only)
 {
 	DEFINE_DMA_BUF_EXPORT_INFO(info);
 	struct dma_buf *buf;
 
-	info.ops = &buf_operations;
+	info.ops = read_only ? &read_only_operations : &writable_operations;
 	info.size = export->span->size;
 	info.flags = read_only ? O_RDONLY : O_RDWR;
 	info.resv = &export->resv;
@@ -186,7 +185,7 @@ struct dma_buf *tm_dmabuf_create(struct tm_export *export, bool read_only)
 
 struct tm_export *tm_dmabuf_export(const struct dma_buf *buf)
 {
-	return buf->ops == &buf_operations ? buf->priv : NULL;
+	return buf->ops->release == buf_release ? buf->priv : NULL;
 }
 
 /* User memory is touched outside the lock: a fault there can take as long as the user likes. */

@@ -27,7 +27,7 @@ static int watch_pages(struct tm_lease *lease)
 {
 	pgoff_t count = lease->dma.size >> PAGE_SHIFT;
 
-	lease->pages = tm_span_pages(lease->dma.span);
+	lease->pages = tm_span_pages(lease->dma.span, GFP_KERNEL_ACCOUNT);
 	lease->digests = kvcalloc(count, sizeof(*lease->digests), GFP_KERNEL_ACCOUNT);
 	if (!lease->pages || !lease->digests)
 		return -ENOMEM;

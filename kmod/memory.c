@@ -258,11 +258,11 @@ int tm_span_mmap(const struct tm_span *span, struct vm_area_struct *vma, pgoff_t
 	return 0;
 }
 
-struct page **tm_span_pages(const struct tm_span *span)
+struct page **tm_span_pages(const struct tm_span *span, gfp_t gfp)
 {
 	struct page **pages, **next;
 
-	pages = kvmalloc_array(span->size >> PAGE_SHIFT, sizeof(*pages), GFP_KERNEL_ACCOUNT);
+	pages = kvmalloc_array(span->size >> PAGE_SHIFT, sizeof(*pages), gfp);
 	next = pages;
 	for (unsigned long i = 0; pages && i < span->run_count; i++)
 		for (unsigned long j = 0; j < span->runs[i].count; j++)

@@ -61,6 +61,6 @@ void tm_span_destroy(struct tm_span *span);
 int tm_span_mmap(const struct tm_span *span, struct vm_area_struct *vma, pgoff_t first);
 
 /* Returns an array of the span's pages for kvfree(), or NULL. */
-struct page **tm_span_pages(const struct tm_span *span);
+struct page **tm_span_pages(const struct tm_span *span, gfp_t gfp);
 
 #endif

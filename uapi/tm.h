@@ -368,8 +368,8 @@ struct tm_ioc_range {
  * EBUSY if the range overlaps a different export that is not idle.
  *
  * TM_EXPORT_READ_ONLY gives the range's read-only twin: a second dma-buf with the same pages,
- * fences and blob. It refuses, with EACCES, a writable mmap(), a device mapping in any direction
- * but to the device, and a kernel mapping.
+ * fences and blob. It refuses, with EACCES, a writable mmap() and a device mapping in any direction
+ * but to the device. It offers no kernel mapping.
  */
 struct tm_ioc_export {
 	__u32 struct_size;
