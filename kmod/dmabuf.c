@@ -154,9 +154,10 @@ static void buf_release(struct dma_buf *buf)
 	tm_export_put(buf->priv);
 }
 
-#define SHARED_OPERATIONS \
-	.map_dma_buf = buf_map, .unmap_dma_buf = buf_unmap, .begin_cpu_access = buf_begin_cpu_access, \
-	.end_cpu_access = buf_end_cpu_access, .mmap = buf_mmap, .release = buf_release
+#define SHARED_OPERATIONS                                                               \
+	.map_dma_buf = buf_map, .unmap_dma_buf = buf_unmap,                             \
+	.begin_cpu_access = buf_begin_cpu_access, .end_cpu_access = buf_end_cpu_access, \
+	.mmap = buf_mmap, .release = buf_release
 
 static const struct dma_buf_ops writable_operations = {
 	SHARED_OPERATIONS,

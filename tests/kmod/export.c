@@ -235,7 +235,7 @@ TEST_F(kmod, a_camera_frame_survives_syncs_and_other_importers)
 		ASSERT_LT(0, gpu_import(gpu, dmabuf));
 		ASSERT_EQ(0, camera_capture(camera, dmabuf));
 		memcpy(copy, frame.bytes, size);
-		EXPECT_FALSE(is_all(copy + size - 64, 64, 0));
+		EXPECT_FALSE(is_all(copy + size - CAMERA_WIDTH, CAMERA_WIDTH, 0));
 		ASSERT_EQ(0, raw_call(dmabuf, DMA_BUF_IOCTL_SYNC, &sync));
 		EXPECT_EQ(0, memcmp(copy, frame.bytes, size));
 
@@ -256,9 +256,8 @@ TEST_F(kmod, a_camera_frame_survives_syncs_and_other_importers)
 TEST_F(kmod, running_out_of_fds_leaves_nothing)
 {
 	BUFFER(buffer, .size = PAGE);
-	int spare = dup(0);
+	int spare = lowest_free_fd();
 
-	close(spare);
 	ASSERT_EQ(0, setrlimit(RLIMIT_NOFILE, &(struct rlimit){ spare, spare }));
 	EXPECT_EQ(-EMFILE, raw_export(buffer.arena, 0, PAGE, 0));
 	EXPECT_EQ(-EMFILE, raw_arena(self->tm, PAGE, TM_ARENA_CONTIGUOUS));
@@ -270,15 +269,15 @@ TEST_F(kmod, running_out_of_fds_leaves_nothing)
 TEST_F(kmod, many_cycles_change_no_counter)
 {
 	OPENED(arena, raw_arena(self->tm, GIB, 0));
-	int fds = count_fds();
+	int fds = lowest_free_fd();
 
-	for (uint64_t round = 0; round < test_rounds(10000); round++) {
+	for (uint64_t round = 0; round < (guest_is_checked() ? 200 : 10000); round++) {
 		ASSERT_EQ(0, raw_commit(arena, round * PAGE, PAGE, NULL));
 		ASSERT_EQ(0, close(raw_export(arena, round * PAGE, PAGE, round % 2)));
 		ASSERT_EQ(0, raw_reclaim(arena, round * PAGE, PAGE, round % 3 % 2));
 		ASSERT_EQ(0, raw_decommit(arena, round * PAGE, PAGE));
 	}
-	EXPECT_EQ(fds, count_fds());
+	EXPECT_EQ(fds, lowest_free_fd());
 	EXPECT_EQ(0, HELD(bytes) + HELD(exports) + HELD(orphaned_bytes));
 }
 

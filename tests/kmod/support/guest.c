@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <dirent.h>
 #include <drm.h>
 #include <grp.h>
 #include <limits.h>
@@ -53,17 +52,22 @@ long long number_after(const char *text, const char *label)
 	return found && *text ? strtoll(found + strlen(label), NULL, 10) : -1;
 }
 
-int count_fds(void)
+size_t soak_rounds(size_t rounds)
 {
-	DIR *folder = opendir("/proc/self/fd");
-	int count = 0;
+	return rounds * strtoul(getenv("TM_TEST_SOAK") ?: "1", NULL, 10);
+}
 
-	if (!folder)
-		return -errno;
-	while (readdir(folder))
-		count++;
-	closedir(folder);
-	return count;
+uint64_t soak_seed(void)
+{
+	return strtoull(getenv("TM_TEST_SEED") ?: "1", NULL, 10);
+}
+
+int lowest_free_fd(void)
+{
+	int fd = dup(STDOUT_FILENO);
+
+	close(fd);
+	return fd;
 }
 
 int become_nobody(void)
@@ -78,6 +82,11 @@ int wait_for(pid_t child)
 	if (waitpid(child, &status, 0) != child)
 		return INT_MIN;
 	return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+}
+
+bool guest_is_checked(void)
+{
+	return !strcmp(getenv("TM_TEST_KERNEL") ?: "", "debug");
 }
 
 bool guest_has_iommu(void)
@@ -225,7 +234,9 @@ int camera_open(const char *variable, size_t *frame_size)
 {
 	struct v4l2_format format = {
 		.type = V4L2_BUF_TYPE_VIDEO_CAPTURE,
-		.fmt.pix = { .width = 320, .height = 180, .pixelformat = V4L2_PIX_FMT_YUYV },
+		.fmt.pix = { .width = CAMERA_WIDTH,
+			     .height = 180,
+			     .pixelformat = V4L2_PIX_FMT_GREY },
 	};
 	int camera = open_named(variable), input = 0;
 	int err = raw_call(camera, VIDIOC_S_INPUT, &input) ?:
@@ -250,22 +261,28 @@ static int request_buffers(int camera, enum v4l2_memory memory)
 	return raw_call(camera, VIDIOC_REQBUFS, &request);
 }
 
+static int on_buffer(int camera, unsigned int command, unsigned int index, int dmabuf)
+{
+	struct v4l2_buffer buffer = {
+		.index = index,
+		.type = V4L2_BUF_TYPE_VIDEO_CAPTURE,
+		.memory = V4L2_MEMORY_DMABUF,
+		.m.fd = dmabuf,
+	};
+
+	return raw_call(camera, command, &buffer);
+}
+
 /* Some kernels start only with two buffers queued, so the same one goes in twice. */
 int camera_capture(int camera, int dmabuf)
 {
-	struct v4l2_buffer buffer;
-	int type = V4L2_BUF_TYPE_VIDEO_CAPTURE;
-	int err = request_buffers(camera, V4L2_MEMORY_DMABUF);
+	int type = V4L2_BUF_TYPE_VIDEO_CAPTURE, err = request_buffers(camera, V4L2_MEMORY_DMABUF);
 
-	for (unsigned int i = 0; !err && i < 2; i++) {
-		buffer = (struct v4l2_buffer){
-			.index = i, .type = type, .memory = V4L2_MEMORY_DMABUF, .m.fd = dmabuf
-		};
-		err = raw_call(camera, VIDIOC_QBUF, &buffer);
-	}
+	for (unsigned int i = 0; !err && i < 2; i++)
+		err = on_buffer(camera, VIDIOC_QBUF, i, dmabuf);
 	err = err ?: raw_call(camera, VIDIOC_STREAMON, &type);
 	for (unsigned int i = 0; !err && i < 2; i++)
-		err = raw_call(camera, VIDIOC_DQBUF, &buffer);
+		err = on_buffer(camera, VIDIOC_DQBUF, 0, -1);
 	return err;
 }
 

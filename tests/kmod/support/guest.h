@@ -15,12 +15,21 @@ __attribute__((format(printf, 1, 2))) const char *read_text(const char *path_for
 /* The number that follows `label` in `text`, or -1. */
 long long number_after(const char *text, const char *label);
 
-int count_fds(void);
+/* `rounds`, times $TM_TEST_SOAK if that is set. */
+size_t soak_rounds(size_t rounds);
+
+/* $TM_TEST_SEED, or 1. */
+uint64_t soak_seed(void);
+
+/* It rises if an fd leaks, even one that was only reserved. */
+int lowest_free_fd(void);
+
 int become_nobody(void);
 
 /* Waits for a child. Returns its exit status, or minus the signal that ended it. */
 int wait_for(pid_t child);
 
+bool guest_is_checked(void); /* by the debug kernel, which is a hundred times slower */
 bool guest_has_iommu(void);
 bool guest_bounces(void);
 
@@ -46,7 +55,8 @@ int gpu_export_new(int gpu, size_t pages);
 int gpu_add_fence(int gpu, int handle, bool write); /* returns the fence's number */
 int gpu_signal(int gpu, int fence);
 
-/* vivid, with one small frame. Closing its fd undoes imports. */
+/* vivid, with a grey frame that one bounce buffer can hold. Closing its fd undoes imports. */
+#define CAMERA_WIDTH 320
 int camera_open(const char *variable, size_t *frame_size);
 int camera_capture(int camera, int dmabuf);
 int camera_export_new(int camera);

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <signal.h>
+#include <stdio.h>
+
+#include "support/accelerator.h"
+#include "support/commands.h"
+
+TEST_F(kmod, fresh_memory_of_every_kind_is_zero)
+{
+	for (uint32_t flags = 0; flags <= (TM_ARENA_CONTIGUOUS | TM_ARENA_WRITE_COMBINE); flags++) {
+		for (int life = 0; life < 4; life++) {
+			BUFFER(buffer, .size = 2 * MIB + 3 * PAGE, .flags = flags);
+
+			ASSERT_TRUE(is_all(buffer.bytes, buffer.size, 0));
+			memset(buffer.bytes, 0xff, buffer.size);
+			raw_buffer_destroy(&buffer);
+		}
+	}
+}
+
+/* Whatever the kernel's stack held, the same question gets the same answer. */
+TEST_F(kmod, replies_carry_nothing_stale)
+{
+	struct scene scene;
+
+	for (const struct command *command = commands; command < commands + command_count;
+	     command++) {
+		union argument replies[2];
+
+		ASSERT_EQ(0, scene_create(&scene));
+		for (size_t i = 0; i < COUNT_OF(replies); i++) {
+			union argument noise;
+
+			memset(&noise, 0x11 << i, sizeof(noise));
+			noise.struct_size = sizeof(struct tm_ioc_arena_create);
+			ASSERT_NE(0, raw_call(self->tm, TM_IOC_ARENA_CREATE, &noise));
+			replies[i] = command_argument(command, &scene);
+			if (!command_run(command, &scene, &replies[i]))
+				command_undo(command, &scene, &replies[i]);
+			replies[i].u32[command->at.new_handle / 4] = 0;
+		}
+		EXPECT_EQ(0, memcmp(&replies[0], &replies[1], sizeof(replies[0])))
+		TH_LOG("%s", command->name);
+		scene_destroy(&scene);
+	}
+}
+
+TEST_F(accelerator, a_handle_means_nothing_to_another_file)
+{
+	BUFFER(buffer, .size = PAGE);
+	MAPPING(mapping, buffer.arena, 0, PAGE, 0);
+	OPENED(other, raw_open_edu(self->tm, 0, 0));
+
+	EXPECT_EQ(-ENOENT,
+		  raw_call(other, TM_IOC_SEGMENTS, &ARG(segments, .handle = mapping.handle)));
+	EXPECT_EQ(-ENOENT, raw_device_sync(other, mapping.handle, TM_SYNC_READ, 0, 1));
+	EXPECT_EQ(-ENOENT, raw_unmap(other, mapping.handle));
+	EXPECT_EQ(0, raw_usage(raw_open(), TM_USAGE_OPEN).bytes);
+	EXPECT_EQ(0, raw_unmap(self->device, mapping.handle));
+}
+
+TEST_F(accelerator, bus_addresses_need_privilege_or_a_device_fd)
+{
+	ASSERT_EQ(0, become_nobody());
+	EXPECT_EQ(-EACCES, raw_open());
+	EXPECT_EQ(-EPERM, raw_open_edu(self->tm, 0, 32));
+	EXPECT_EQ(-EPERM, raw_release_quarantine(self->tm, ""));
+	EXPECT_STREQ("", read_text("/sys/kernel/debug/tm/owners"));
+
+	BUFFER(buffer, .size = 2 * PAGE, .flags = TM_ARENA_CONTIGUOUS);
+	MAPPING(mapping, buffer.arena, 0, 2 * PAGE, 0);
+
+	EXPECT_TRUE(device_copies(self, mapping.handle, buffer.bytes, 0, PAGE));
+}
+
+TEST_F(accelerator, a_read_only_export_cannot_be_made_writable)
+{
+	BUFFER(buffer, .size = 16 * PAGE);
+	OPENED(twin, raw_export(buffer.arena, 0, 16 * PAGE, TM_EXPORT_READ_ONLY));
+	uint8_t *bytes = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, twin, 0);
+	struct raw_mapping mapping;
+	char path[64];
+	size_t size;
+
+	ASSERT_NE(MAP_FAILED, bytes);
+	fill_pattern(buffer.bytes, PAGE, 1);
+	EXPECT_EQ(NULL, raw_mmap(twin, 0, PAGE));
+	EXPECT_EQ(-1, mprotect(bytes, PAGE, PROT_READ | PROT_WRITE));
+	EXPECT_EQ(-1, pwrite(open("/proc/self/mem", O_RDWR), "x", 1, (off_t)(uintptr_t)bytes));
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", twin);
+	EXPECT_EQ(-1, open(path, O_RDWR));
+	fcntl(twin, F_SETFL, O_RDWR);
+	EXPECT_EQ(O_RDONLY, fcntl(twin, F_GETFL) & O_ACCMODE);
+	EXPECT_EQ(-EACCES, raw_cpu_sync(self->tm, twin, TM_SYNC_WRITE, 0, 1));
+	EXPECT_EQ(-EACCES, gpu_import(gpu_open(), twin));
+	EXPECT_GT(0, camera_capture(camera_open("TM_TEST_CAMERA", &size), twin));
+	EXPECT_EQ(-EACCES, raw_map(self->device, twin, 0, PAGE, 0, &mapping));
+
+	ASSERT_EQ(0, raw_map(self->device, twin, 0, PAGE, TM_MAP_READ_ONLY, &mapping));
+	EXPECT_EQ(0, transfer(self, mapping.handle, TM_SYNC_READ, 0));
+	EXPECT_EQ(-EACCES, transfer(self, mapping.handle, TM_SYNC_WRITE, TRANSFER));
+	if (guest_has_iommu() || guest_bounces())
+		ASSERT_EQ(0, edu_write(&self->edu, mapping.first.address + TRANSFER, 8));
+	ASSERT_EQ(0, raw_unmap(self->device, mapping.handle));
+	EXPECT_TRUE(has_pattern(bytes, PAGE, 1));
+}
+
+TEST_HARNESS_MAIN

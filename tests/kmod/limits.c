@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Limits, charges, and the places that show them. */
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "support/test.h"
+
+#define PARAMETER "/sys/module/tm/parameters/max_"
+#define CGROUP "/sys/fs/cgroup/tm-limits"
+#define TRACING "/sys/kernel/tracing/"
+
+FIXTURE(limits)
+{
+	int tm;
+	struct tm_ioc_usage defaults;
+};
+
+FIXTURE_SETUP(limits)
+{
+	self->tm = raw_open();
+	self->defaults = raw_usage(self->tm, TM_USAGE_LIMIT);
+}
+
+FIXTURE_TEARDOWN_PARENT(limits)
+{
+	write_text(PARAMETER "bytes", "%llu", self->defaults.bytes);
+	write_text(PARAMETER "contiguous_bytes", "%llu", self->defaults.contiguous_bytes);
+	write_text(PARAMETER "arenas", "%llu", self->defaults.arenas);
+	write_text(PARAMETER "exports", "%llu", self->defaults.exports);
+	write_text(PARAMETER "devices", "%llu", self->defaults.devices);
+	write_text(PARAMETER "mappings", "%llu", self->defaults.mappings);
+	rmdir(CGROUP);
+	EXPECT_TRUE(raw_nothing_held());
+}
+
+TEST_F(limits, by_default_a_user_gets_half_of_memory)
+{
+	uint64_t ram = number_after(read_text("/proc/meminfo"), "MemTotal:") * 1024;
+	OPENED(arena, raw_arena(self->tm, 1024 * GIB, 0));
+
+	EXPECT_EQ(ram / 2 / (16 * MIB), self->defaults.bytes / (16 * MIB));
+	EXPECT_GT(ram / 4, self->defaults.contiguous_bytes);
+	EXPECT_EQ(-EDQUOT, raw_commit(arena, 0, 1024 * GIB, NULL));
+}
+
+TEST_F(limits, bytes_are_limited_over_all_of_a_users_opens)
+{
+	ASSERT_EQ(0, write_text(PARAMETER "bytes", "%zu", 2 * MIB));
+	BUFFER(first, .size = MIB);
+	OPENED(dmabuf, raw_export(first.arena, 0, MIB, 0));
+	OPENED(second, raw_arena(raw_open(), 4 * MIB, 0));
+
+	raw_buffer_destroy(&first);
+	EXPECT_EQ(-EDQUOT, raw_commit(second, 0, MIB + PAGE, NULL));
+	EXPECT_EQ(0, raw_commit(second, 0, MIB, NULL));
+	EXPECT_EQ(0, raw_commit(second, 0, MIB, NULL));
+	EXPECT_EQ(-EDQUOT, raw_arena(self->tm, PAGE, TM_ARENA_CONTIGUOUS));
+	EXPECT_EQ(-EDQUOT, raw_arena(self->tm, PAGE, TM_ARENA_WRITE_COMBINE));
+
+	ASSERT_EQ(0, setresuid(NOBODY, 0, 0));
+	OPENED(stranger, raw_open());
+
+	EXPECT_LE(0, raw_arena(stranger, PAGE, TM_ARENA_CONTIGUOUS));
+	EXPECT_EQ(PAGE, raw_usage(stranger, TM_USAGE_USER).bytes);
+	EXPECT_EQ(2 * MIB + PAGE, raw_usage(stranger, TM_USAGE_GLOBAL).bytes);
+	close(dmabuf);
+	EXPECT_EQ(0, raw_commit(second, 0, 2 * MIB, NULL));
+}
+
+TEST_F(limits, contiguous_memory_is_charged_until_its_last_export_goes)
+{
+	ASSERT_EQ(0, write_text(PARAMETER "contiguous_bytes", "%zu", MIB));
+	EXPECT_EQ(-EDQUOT, raw_arena(self->tm, MIB + PAGE, TM_ARENA_CONTIGUOUS));
+	OPENED(arena, raw_arena(self->tm, MIB, TM_ARENA_CONTIGUOUS));
+	OPENED(dmabuf, raw_export(arena, 0, PAGE, 0));
+
+	close(arena);
+	EXPECT_EQ(-EDQUOT, raw_arena(self->tm, PAGE, TM_ARENA_CONTIGUOUS));
+	close(dmabuf);
+	EXPECT_LE(0, raw_arena(self->tm, MIB, TM_ARENA_CONTIGUOUS));
+}
+
+TEST_F(limits, objects_are_counted)
+{
+	const char *const counts[] = { PARAMETER "arenas", PARAMETER "exports", PARAMETER "devices",
+				       PARAMETER "mappings" };
+	struct raw_mapping mapping;
+
+	for (size_t i = 0; i < COUNT_OF(counts); i++)
+		ASSERT_EQ(0, write_text(counts[i], "1"));
+	BUFFER(buffer, .size = 2 * PAGE);
+	OPENED(device, raw_open_edu(self->tm, 0, 32));
+
+	EXPECT_EQ(-EDQUOT, raw_arena(self->tm, PAGE, 0));
+	EXPECT_EQ(-EDQUOT, raw_open_edu(self->tm, 0, 32));
+	EXPECT_LE(0, raw_export(buffer.arena, 0, PAGE, 0));
+	EXPECT_LE(0, raw_export(buffer.arena, 0, PAGE, TM_EXPORT_READ_ONLY));
+	EXPECT_EQ(-EDQUOT, raw_export(buffer.arena, PAGE, PAGE, 0));
+	EXPECT_EQ(0, raw_map(device, buffer.arena, 0, PAGE, TM_MAP_READ_ONLY, &mapping));
+	EXPECT_EQ(-EDQUOT, raw_map(device, buffer.arena, 0, PAGE, TM_MAP_READ_ONLY, &mapping));
+}
+
+static long long cgroup_bytes(void)
+{
+	return number_after(read_text(CGROUP "/memory.current"), "");
+}
+
+TEST_F(limits, the_cgroup_pays_and_its_limit_is_an_error)
+{
+	/* The kernel charges a cgroup ahead, in batches. */
+	const long long slack = 2 * MIB;
+
+	ASSERT_EQ(0, mkdir(CGROUP, 0755));
+	ASSERT_EQ(0, write_text(CGROUP "/memory.max", "%zu", 32 * MIB));
+	ASSERT_EQ(0, write_text(CGROUP "/cgroup.procs", "0"));
+	OPENED(arena, raw_arena(self->tm, raw_info(self->tm).max_arena_size, 0));
+	uint8_t *bytes = raw_mmap(arena, 0, 64 * MIB);
+
+	ASSERT_EQ(0, raw_commit(arena, 1024 * GIB, PAGE, NULL));
+	EXPECT_GT(slack, cgroup_bytes());
+	ASSERT_EQ(0, raw_commit(arena, 0, 16 * MIB, bytes));
+	bytes[0] = 1;
+	EXPECT_EQ(-ENOMEM, raw_commit(arena, 0, 64 * MIB, bytes));
+	EXPECT_EQ(16 * MIB + PAGE, HELD(bytes));
+	EXPECT_EQ(1, bytes[0]);
+	EXPECT_NE(0, signal_on_read(bytes + 16 * MIB));
+
+	OPENED(dmabuf, raw_export(arena, 0, 16 * MIB, 0));
+
+	munmap(bytes, 64 * MIB);
+	close(arena);
+	EXPECT_LE(16 << 20, cgroup_bytes());
+	close(dmabuf);
+	EXPECT_GT(2 * slack, cgroup_bytes());
+}
+
+TEST_F(kmod, fdinfo_sysfs_and_debugfs_show_who_holds_memory)
+{
+	BUFFER(buffer, .size = MIB);
+	OPENED(dmabuf, raw_export(buffer.arena, 0, 2 * PAGE, 0));
+	const int fds[] = { self->tm, buffer.arena, raw_open_edu(self->tm, 0, 32) };
+	long long owner = number_after(read_text("/proc/self/fdinfo/%d", self->tm), "tm-owner:");
+	char line[128];
+
+	for (size_t i = 0; i < COUNT_OF(fds); i++) {
+		const char *text = read_text("/proc/self/fdinfo/%d", fds[i]);
+
+		EXPECT_EQ(owner, number_after(text, "tm-owner:"));
+		EXPECT_EQ(1 << 20, number_after(text, "tm-bytes:"));
+		EXPECT_EQ(1, number_after(text, "tm-exports:"));
+	}
+	EXPECT_STREQ("1048576\n", read_text("/sys/class/misc/tm/usage/bytes"));
+
+	raw_buffer_destroy(&buffer);
+	close(fds[2]);
+	close(self->tm);
+	snprintf(line, sizeof(line), "\n%lld\t%d\t0\t1\t%zu\t0\t0\t1\t0\t0\t%zu\t0\tlimits\n",
+		 owner, getpid(), 2 * PAGE, 2 * PAGE);
+	EXPECT_NE(NULL, strstr(read_text("/sys/kernel/debug/tm/owners"), line));
+}
+
+TEST_F(kmod, slow_paths_are_traced)
+{
+	ASSERT_EQ(0, write_text(TRACING "events/tm/enable", "1"));
+	BUFFER(buffer, .size = MIB);
+	OPENED(dmabuf, raw_export(buffer.arena, 0, MIB, 0));
+
+	EXPECT_EQ(-EBUSY, raw_reclaim(buffer.arena, 0, MIB, 0));
+	ASSERT_EQ(0, write_text(TRACING "events/tm/enable", "0"));
+	const char *trace = read_text(TRACING "trace");
+
+	EXPECT_NE(NULL, strstr(trace, "tm_commit: owner="));
+	EXPECT_NE(NULL, strstr(trace, "offset=0 size=1048576 result=-16"));
+}
+
+TEST_HARNESS_MAIN
