@@ -48,4 +48,10 @@ TM_API int tm_tensor_share(struct tm_tensor *tensor, struct tm_tensor *src, bool
 TM_API int tm_tensor_view_as(struct tm_tensor *tensor, const struct tm_desc *wanted,
 			     struct tm_tensor **out, bool *copied);
 
+/*
+ * A writable tensor with the same values, name, layouts, requirements and allocator, in memory of
+ * its own. A slice's clone has no gaps. If the tensor has no storage, neither has its clone.
+ */
+TM_API int tm_tensor_clone(struct tm_tensor *tensor, struct tm_tensor **out);
+
 #endif

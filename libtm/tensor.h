@@ -207,17 +207,9 @@ TM_API int tm_tensor_from_dmabuf(int fd, const struct tm_desc *desc, struct tm_t
 TM_API int tm_tensor_export(struct tm_tensor *tensor, enum tm_access access, int *fd,
 			    uint64_t *offset);
 
-/* For those who write a memory manager */
-
 /*
- * Says that a manager will place this tensor, so it does not allocate, and cannot grow beyond its
- * present size. -EEXIST if it has storage of its own or is managed already. False undoes it.
- */
-TM_API int tm_tensor_set_managed(struct tm_tensor *tensor, bool managed);
-
-/*
- * Gives a managed tensor the bytes of `block` from `offset` on, and keeps `block` alive while it
- * has them. A NULL block takes them away.
+ * For a user's own memory manager: gives a managed tensor the bytes of `block` from `offset` on,
+ * and keeps `block` alive while it has them. A NULL block takes them away.
  */
 TM_API int tm_tensor_place(struct tm_tensor *tensor, struct tm_tensor *block, uint64_t offset);
 

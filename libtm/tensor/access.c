@@ -28,6 +28,26 @@ static inline int need_storage(struct tm_tensor *root, bool allocate)
 	return tmi_storage_allocate(root, &root->desc, &root->storage);
 }
 
+/* The short way to do that, for a tensor and an allocator that ask for nothing special. */
+static inline bool allocate_plainly(struct tm_tensor *root)
+{
+	struct tm_allocator *const allocator = root->allocator ?: tmi_default_allocator;
+	char *data;
+
+	if (unlikely(root->flags || tmi_tensor_requirements(root) || !allocator ||
+		     allocator->generation != root->generation ||
+		     root->desc.size - 1 >= allocator->fast_size_limit))
+		return false;
+	data = tm_allocator_malloc(allocator, (size_t)root->desc.size);
+	if (unlikely(!data))
+		return false;
+	root->allocator = allocator;
+	root->storage.kind = TMI_ALLOCATED;
+	root->storage.data = data;
+	root->storage.size = (size_t)root->desc.size;
+	return true;
+}
+
 static int pin_locked(struct tm_tensor *tensor, struct tmi_place *out)
 {
 	struct tm_tensor *const root = tensor->root;
@@ -48,19 +68,19 @@ int tmi_tensor_pin(struct tm_tensor *tensor, enum tm_access access, bool allocat
 
 	if (err)
 		return err;
-	tmi_lock(&tensor->root->lock);
+	tmi_tensor_lock(tensor->root);
 	err = need_storage(tensor->root, allocate || access & TM_WRITE);
 	if (!err)
 		err = pin_locked(tensor, out);
-	tmi_unlock(&tensor->root->lock);
+	tmi_tensor_unlock(tensor->root);
 	return err;
 }
 
 void tmi_tensor_unpin(struct tm_tensor *tensor)
 {
-	tmi_lock(&tensor->root->lock);
+	tmi_tensor_lock(tensor->root);
 	tensor->root->pins--;
-	tmi_unlock(&tensor->root->lock);
+	tmi_tensor_unlock(tensor->root);
 }
 
 static struct tmi_claim claim_for(const struct tm_tensor *tensor, const struct tmi_place *place,
@@ -81,6 +101,8 @@ static int prepare_custom(const struct tm_tensor *root)
 	struct tmi_block block;
 	int err;
 
+	while (root->storage.block)
+		root = root->storage.block->root;
 	if (root->storage.kind != TMI_ALLOCATED || likely(!root->allocator->custom))
 		return 0;
 	err = tmi_block_at(root->allocator, root->storage.data, &block);
@@ -95,7 +117,7 @@ static __attribute__((noinline)) int map_shared(struct tm_tensor *tensor, enum t
 	struct tmi_claim claim;
 	int err = pin_locked(tensor, &place);
 
-	tmi_unlock(&tensor->root->lock);
+	tmi_tensor_unlock(tensor->root);
 	if (err)
 		return err;
 	claim = claim_for(tensor, &place, TMI_CPU, access);
@@ -112,43 +134,75 @@ static __attribute__((noinline)) int map_shared(struct tm_tensor *tensor, enum t
 	return err;
 }
 
-static inline bool is_private(const struct tm_tensor *tensor)
+/* Whether nobody else has the memory. An allocated block may have been lent to another tensor. */
+static inline bool is_private(const struct tm_tensor *root)
 {
-	return tensor == tensor->root && !tensor->storage.buffer &&
-	       !(tensor->allocator && tensor->allocator->custom);
+	const struct tm_allocator *const allocator = root->allocator;
+
+	if (root->storage.buffer || root->storage.kind != TMI_ALLOCATED)
+		return !root->storage.buffer;
+	return !allocator->custom &&
+	       !(atomic_load_explicit(tmi_tag_at(allocator,
+						 (size_t)(root->storage.data - allocator->base)),
+				      memory_order_relaxed) &
+		 TMI_TAG_EXTRA);
+}
+
+/* Called with the root's lock, which it drops. */
+static inline int map_privately(struct tm_tensor *tensor, enum tm_access access, void **data)
+{
+	const uint32_t maps = atomic_load_explicit(&tensor->private_maps, memory_order_relaxed);
+	struct tm_tensor *const root = tensor->root;
+
+	if (likely(!maps))
+		LIST_INSERT_HEAD(&root->privately_mapped, tensor, mapped_link);
+	tensor->private_access = (uint8_t)(maps ? tensor->private_access | access : access);
+	atomic_store_explicit(&tensor->private_maps, maps + 1, memory_order_relaxed);
+	*data = tmi_tensor_first_byte(tensor);
+	tmi_tensor_unlock(root);
+	return 0;
+}
+
+/* The same, in every case. */
+static __attribute__((noinline)) int map_locked(struct tm_tensor *tensor, enum tm_access access,
+						int timeout_ms, void **data)
+{
+	int err = need_storage(tensor->root, access & TM_WRITE);
+
+	if (err) {
+		tmi_tensor_unlock(tensor->root);
+		return err;
+	}
+	if (is_private(tensor->root))
+		return map_privately(tensor, access, data);
+	err = map_shared(tensor, access, timeout_ms);
+	if (!err)
+		*data = tmi_tensor_first_byte(tensor);
+	return err;
 }
 
 int tm_tensor_map(struct tm_tensor *tensor, enum tm_access access, int timeout_ms, void **data)
 {
 	struct tm_tensor *root;
-	int err = check_access(tensor, access);
+	const int err = check_access(tensor, access);
 
 	if (unlikely(err))
 		return err;
 	root = tensor->root;
-	tmi_lock(&root->lock);
-	err = need_storage(root, access & TM_WRITE);
-	if (likely(!err && is_private(tensor))) {
-		root->pins++;
-		root->private_maps++;
-		root->private_access |= access;
-		tmi_unlock(&root->lock);
-	} else if (!err) {
-		err = map_shared(tensor, access, timeout_ms);
-	} else {
-		tmi_unlock(&root->lock);
-	}
-	if (likely(!err))
-		*data = tmi_tensor_first_byte(tensor);
-	return err;
+	tmi_tensor_lock(root);
+	if (root->storage.kind ? is_private(root) : access & TM_WRITE && allocate_plainly(root))
+		return map_privately(tensor, access, data);
+	return map_locked(tensor, access, timeout_ms, data);
 }
 
-static __attribute__((noinline)) int unmap_shared(struct tm_tensor *tensor,
-						  struct tmi_buffer *buffer)
+/* Called with the root's lock, which it drops. */
+static __attribute__((noinline)) int unmap_shared(struct tm_tensor *tensor)
 {
+	struct tmi_buffer *const buffer = tensor->root->storage.buffer;
 	struct tmi_claim claim = { .holder = tensor, .party = TMI_CPU };
 	int err;
 
+	tmi_tensor_unlock(tensor->root);
 	if (!buffer || !tmi_buffer_find_ending(buffer, &claim))
 		return tmi_fail(EINVAL, "the tensor is not mapped");
 	err = tmi_buffer_end(buffer, &claim);
@@ -158,31 +212,41 @@ static __attribute__((noinline)) int unmap_shared(struct tm_tensor *tensor,
 
 int tm_tensor_unmap(struct tm_tensor *tensor)
 {
-	struct tmi_buffer *buffer;
-	bool was_private;
+	struct tm_tensor *root;
+	uint32_t maps;
 	const int err = tmi_tensor_check_own(tensor);
 
 	if (unlikely(err))
 		return err;
-	tmi_lock(&tensor->root->lock);
-	buffer = tensor->root->storage.buffer;
-	was_private = tensor->private_maps;
-	if (likely(was_private)) {
-		tensor->pins--;
-		if (!--tensor->private_maps)
-			tensor->private_access = 0;
-	}
-	tmi_unlock(&tensor->root->lock);
-	return likely(was_private) ? 0 : unmap_shared(tensor, buffer);
+	root = tensor->root;
+	tmi_tensor_lock(root);
+	maps = atomic_load_explicit(&tensor->private_maps, memory_order_relaxed);
+	if (unlikely(!maps))
+		return unmap_shared(tensor);
+	if (likely(maps == 1))
+		LIST_REMOVE(tensor, mapped_link);
+	atomic_store_explicit(&tensor->private_maps, maps - 1, memory_order_relaxed);
+	tmi_tensor_unlock(root);
+	return 0;
+}
+
+bool tmi_tensor_has_storage(const struct tm_tensor *tensor)
+{
+	bool has_storage;
+
+	tmi_tensor_lock(tensor->root);
+	has_storage = tensor->root->storage.kind != TMI_NO_STORAGE;
+	tmi_tensor_unlock(tensor->root);
+	return has_storage;
 }
 
 struct tmi_buffer *tmi_tensor_buffer(const struct tm_tensor *tensor)
 {
 	struct tmi_buffer *buffer;
 
-	tmi_lock(&tensor->root->lock);
+	tmi_tensor_lock(tensor->root);
 	buffer = tensor->root->storage.buffer;
-	tmi_unlock(&tensor->root->lock);
+	tmi_tensor_unlock(tensor->root);
 	return buffer;
 }
 
@@ -193,7 +257,11 @@ void tmi_tensor_drop_maps(struct tm_tensor *tensor)
 
 	if (tmi_is_inherited(tensor->generation))
 		return;
-	buffer = tmi_tensor_buffer(tensor);
+	tmi_tensor_lock(tensor->root);
+	if (tensor->private_maps)
+		LIST_REMOVE(tensor, mapped_link);
+	buffer = tensor->root->storage.buffer;
+	tmi_tensor_unlock(tensor->root);
 	while (buffer && tmi_buffer_find_ending(buffer, &claim)) {
 		tmi_buffer_end(buffer, &claim);
 		tmi_tensor_unpin(tensor);
@@ -202,7 +270,9 @@ void tmi_tensor_drop_maps(struct tm_tensor *tensor)
 
 const void *tm_tensor_data(const struct tm_tensor *tensor)
 {
-	return tmi_tensor_check_own(tensor) ? NULL : tmi_tensor_first_byte(tensor);
+	return tmi_tensor_check_own(tensor) || !tmi_tensor_has_storage(tensor) ?
+		       NULL :
+		       tmi_tensor_first_byte(tensor);
 }
 
 void *tm_tensor_mutable_data(struct tm_tensor *tensor)
@@ -212,18 +282,18 @@ void *tm_tensor_mutable_data(struct tm_tensor *tensor)
 
 	if (err)
 		return NULL;
-	tmi_lock(&tensor->root->lock);
+	tmi_tensor_lock(tensor->root);
 	err = need_storage(tensor->root, true);
-	if (!err && tensor->root->storage.buffer)
+	if (!err && !is_private(tensor->root))
 		err = pin_locked(tensor, &place);
-	tmi_unlock(&tensor->root->lock);
+	tmi_tensor_unlock(tensor->root);
 	if (place.buffer) {
 		err = tmi_buffer_prepare(place.buffer, place.offset, (size_t)tensor->desc.size,
 					 TMI_DEADLINE(TM_FOREVER));
+		if (!err)
+			err = prepare_custom(tensor->root);
 		tmi_tensor_unpin(tensor);
 	}
-	if (!err)
-		err = prepare_custom(tensor->root);
 	if (err) {
 		errno = -err;
 		return NULL;

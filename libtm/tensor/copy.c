@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Conversions between tensors and raw memory, under the ownership and cache rules. */
 #include <inttypes.h>
-
-#include <libtm/copy.h>
+#include <string.h>
 
 #include "libtm/tensor/tensor.h"
 
@@ -18,9 +17,15 @@ static struct end end_of(struct tm_tensor *tensor)
 	return (struct end){ .tensor = tensor, .desc = &tensor->desc };
 }
 
-static int map_end(struct end *end, enum tm_access access)
+/* It is read too where the gaps are others', and must survive the cache maintenance. */
+static enum tm_access writing(const struct end *end)
 {
-	return end->tensor ? tm_tensor_map(end->tensor, access, TM_FOREVER, &end->data) : 0;
+	return end->desc->gaps == TM_GAPS_FOREIGN ? TM_READ_WRITE : TM_WRITE;
+}
+
+static int map_end(struct end *end, enum tm_access access, int timeout_ms)
+{
+	return end->tensor ? tm_tensor_map(end->tensor, access, timeout_ms, &end->data) : 0;
 }
 
 static int unmap_end(const struct end *end, int err)
@@ -30,80 +35,186 @@ static int unmap_end(const struct end *end, int err)
 	return err ? err : unmap_err;
 }
 
-/* One dma-buf that is mapped twice overlaps itself, though its addresses do not show it. */
-static void *alias_in_destination(const struct end *dst, const struct end *src)
+/* Never waits for one while it has the other, which whoever has the first may be waiting for. */
+static inline int map_both(struct end *dst, struct end *src)
 {
-	struct tmi_buffer *const to = dst->tensor ? tmi_tensor_buffer(dst->tensor) : NULL;
-	struct tmi_buffer *const from = to && src->tensor ? tmi_tensor_buffer(src->tensor) : NULL;
+	struct end *first = src, *second = dst;
 
-	if (!from || !tmi_buffers_are_aliases(to, from))
+	for (;;) {
+		struct end *const held = first;
+		int err = map_end(first, first == src ? TM_READ : writing(dst), TM_FOREVER);
+
+		if (err)
+			return err;
+		err = map_end(second, second == src ? TM_READ : writing(dst), TM_NO_WAIT);
+		if (likely(!err))
+			return 0;
+		unmap_end(held, err);
+		if (err != -EAGAIN)
+			return err;
+		first = second;
+		second = held;
+	}
+}
+
+static bool may_be_imported(const struct end *end)
+{
+	return end->tensor->root->storage.kind == TMI_DMABUF ||
+	       end->tensor->root->storage.kind == TMI_PLACED;
+}
+
+/* One dma-buf that is mapped twice overlaps itself, though its addresses do not show it. */
+static const char *alias_in_destination(const struct end *dst, const struct end *src)
+{
+	struct tmi_buffer *to, *from;
+
+	if (!dst->tensor || !src->tensor || (!may_be_imported(dst) && !may_be_imported(src)))
+		return src->data;
+	to = tmi_tensor_buffer(dst->tensor);
+	from = tmi_tensor_buffer(src->tensor);
+	if (!to || !from || !tmi_buffers_are_aliases(to, from))
 		return src->data;
 	return to->data + ((char *)src->data - from->data);
 }
 
-static int transfer(struct end dst, struct end src, const struct tm_conversion *conversion,
-		    const struct tm_convert_opts *opts)
+/* Whether whole-byte elements fill a descriptor that is not empty, in order. */
+static inline bool is_one_run(const struct tm_desc *desc)
 {
-	const bool had_storage = !dst.tensor || dst.tensor->root->storage.kind != TMI_NO_STORAGE;
-	int err = map_end(&src, TM_READ);
+	uint64_t run = tmi_type_bits[desc->type] / 8U;
+
+	for (int axis = desc->rank - 1; axis >= 0; axis--) {
+		if ((uint64_t)desc->strides[axis] != run)
+			return false;
+		run *= (uint64_t)desc->dims[axis];
+	}
+	return run && run == desc->size && desc->block == 1;
+}
+
+static inline bool is_identical(const struct tm_desc *a, const struct tm_desc *b)
+{
+	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a miss only takes the long way */
+	return a == b || !memcmp(a, b, sizeof(*a));
+}
+
+/* `plain` spares a small tensor the planning of a conversion that would only move bytes. */
+static int run_mapped(struct end *dst, struct end *src, const struct tm_conversion *conversion,
+		      const struct tm_convert_opts *opts, bool plain)
+{
+	const size_t size = (size_t)dst->desc->size;
+	const char *from;
+	int err = map_both(dst, src);
 
 	if (err)
 		return err;
-	/* Reading too, where the gaps are others' and must survive the cache maintenance. */
-	err = map_end(&dst, dst.desc->gaps == TM_GAPS_FOREIGN ? TM_READ_WRITE : TM_WRITE);
-	if (!err) {
-		const void *const from = alias_in_destination(&dst, &src);
-
-		err = conversion ? tm_conversion_run(conversion, from, dst.data) :
-				   tm_convert(src.desc, from, dst.desc, dst.data, opts);
-		err = unmap_end(&dst, err);
-		if (err && !had_storage && !dst.tensor->parent)
-			tm_tensor_deallocate(dst.tensor);
-	}
-	return unmap_end(&src, err);
+	from = alias_in_destination(dst, src);
+	if (plain && (uintptr_t)dst->data - (uintptr_t)from >= size &&
+	    (uintptr_t)from - (uintptr_t)dst->data >= size)
+		memcpy(dst->data, from, size);
+	else if (conversion)
+		err = tm_conversion_run(conversion, from, dst->data);
+	else
+		err = tm_convert(src->desc, from, dst->desc, dst->data, opts);
+	return unmap_end(src, unmap_end(dst, err));
 }
 
-static int describe_raw(const struct tm_tensor *tensor, size_t size, struct tm_desc *out)
+static int transfer(struct end dst, struct end src, const struct tm_convert_opts *opts)
 {
-	int err = tm_tensor_user_desc(tensor, out);
+	const bool plain = !opts && is_identical(dst.desc, src.desc) && is_one_run(dst.desc);
+	struct tm_conversion *conversion;
+	int err;
 
-	if (!err)
-		err = tmi_desc_check_known(out);
-	if (!err && size < out->size)
+	if (plain || !dst.tensor || tmi_tensor_has_storage(dst.tensor))
+		return run_mapped(&dst, &src, NULL, opts, plain);
+	/* A conversion that cannot be done must not leave the tensor with storage. */
+	err = tm_conversion_create(src.desc, dst.desc, opts, &conversion);
+	if (err)
+		return err;
+	err = run_mapped(&dst, &src, conversion, NULL, false);
+	tm_conversion_destroy(conversion);
+	return err;
+}
+
+/* Threads may race to prepare it. */
+static int transfer_prepared(struct end dst, struct end src, struct tm_conversion *_Atomic *kept)
+{
+	struct tm_conversion *conversion = *kept, *winner = NULL;
+
+	if (unlikely(!conversion)) {
+		const int err = tm_conversion_create(src.desc, dst.desc, NULL, &conversion);
+
+		if (err)
+			return err;
+		if (!atomic_compare_exchange_strong(kept, &winner, conversion)) {
+			tm_conversion_destroy(conversion);
+			conversion = winner;
+		}
+	}
+	return run_mapped(&dst, &src, conversion, NULL, false);
+}
+
+static struct tmi_user_desc *user_of(const struct tm_tensor *tensor)
+{
+	return tensor->extra ? tensor->extra->user : NULL;
+}
+
+/* Sets raw->desc to the user layout, which may be put in `scratch`. */
+static inline int describe_raw(const struct tm_tensor *tensor, size_t size, struct tm_desc *scratch,
+			       struct end *raw)
+{
+	int err = tmi_tensor_check_own(tensor) ?: tmi_tensor_check_known(tensor);
+
+	if (err)
+		return err;
+	raw->desc = user_of(tensor) ? &user_of(tensor)->desc : &tensor->desc;
+	if (!user_of(tensor) && !is_one_run(&tensor->desc)) {
+		err = tm_tensor_user_desc(tensor, scratch);
+		if (err)
+			return err;
+		raw->desc = scratch;
+	}
+	if (size < raw->desc->size)
 		return tmi_fail(ENOSPC,
 				"the user layout needs %" PRIu64 " bytes, but there are %zu",
-				out->size, size);
-	return err;
+				raw->desc->size, size);
+	if (!raw->data && raw->desc->size)
+		return tmi_fail(EINVAL, "the memory is NULL, but the tensor is not empty");
+	return 0;
 }
 
 int tm_tensor_copy_from(struct tm_tensor *tensor, const void *data, size_t size)
 {
-	struct tm_desc user;
-	const int err = describe_raw(tensor, size, &user);
+	struct end raw = { .data = (void *)data };
+	struct tm_desc scratch;
+	const int err = describe_raw(tensor, size, &scratch, &raw);
 
 	if (err)
 		return err;
-	return transfer(end_of(tensor), (struct end){ NULL, &user, (void *)data }, NULL, NULL);
+	return user_of(tensor) ? transfer_prepared(end_of(tensor), raw, &user_of(tensor)->inward) :
+				 transfer(end_of(tensor), raw, NULL);
 }
 
 int tm_tensor_copy_to(struct tm_tensor *tensor, void *data, size_t size)
 {
-	struct tm_desc user;
-	const int err = describe_raw(tensor, size, &user);
+	struct end raw = { .data = data };
+	struct tm_desc scratch;
+	const int err = describe_raw(tensor, size, &scratch, &raw);
 
-	return err ? err : transfer((struct end){ NULL, &user, data }, end_of(tensor), NULL, NULL);
+	if (err)
+		return err;
+	return user_of(tensor) ? transfer_prepared(raw, end_of(tensor), &user_of(tensor)->outward) :
+				 transfer(raw, end_of(tensor), NULL);
 }
 
 int tm_tensor_copy(struct tm_tensor *dst, struct tm_tensor *src, const struct tm_convert_opts *opts)
 {
 	const int err = tmi_tensor_check_own(dst) ?: tmi_tensor_check_own(src);
 
-	return err ? err : transfer(end_of(dst), end_of(src), NULL, opts);
+	return err ? err : transfer(end_of(dst), end_of(src), opts);
 }
 
 static bool serves_as(const struct tm_desc *have, const struct tm_desc *want)
 {
-	return tm_desc_equal(have, want) ||
+	return is_identical(have, want) ||
 	       (tmi_desc_is_known(have) && tmi_desc_can_serve_as(have, want));
 }
 
@@ -111,6 +222,7 @@ int tm_tensor_convert(struct tm_tensor *dst, struct tm_tensor *src,
 		      const struct tm_conversion *conversion)
 {
 	const int err = tmi_tensor_check_own(dst) ?: tmi_tensor_check_own(src);
+	struct end to, from;
 
 	if (err)
 		return err;
@@ -119,7 +231,9 @@ int tm_tensor_convert(struct tm_tensor *dst, struct tm_tensor *src,
 	if (!serves_as(&src->desc, tm_conversion_src_desc(conversion)) ||
 	    !serves_as(&dst->desc, tm_conversion_dst_desc(conversion)))
 		return tmi_fail(EINVAL, "the conversion was prepared for other descriptors");
-	return transfer(end_of(dst), end_of(src), conversion, NULL);
+	to = end_of(dst);
+	from = end_of(src);
+	return run_mapped(&to, &from, conversion, NULL, false);
 }
 
 static int check_shareable(const struct tm_tensor *tensor, const struct tm_desc *have)
@@ -138,9 +252,9 @@ static int copy_instead(struct tm_tensor *tensor, struct end src)
 	int err = tmi_tensor_check_changeable(tensor, "its storage");
 
 	if (err || !tmi_tensor_is_importing(tensor))
-		return err ? err : transfer(end_of(tensor), src, NULL, NULL);
+		return err ? err : transfer(end_of(tensor), src, NULL);
 	tmi_tensor_uncover(tensor, &shared);
-	err = transfer(end_of(tensor), src, NULL, NULL);
+	err = transfer(end_of(tensor), src, NULL);
 	if (err)
 		tmi_tensor_cover(tensor, &shared);
 	else
@@ -153,7 +267,7 @@ static int finish_share(int err, struct tm_tensor *tensor, struct end src, bool 
 	const bool copy = err && copied;
 
 	if (copy)
-		err = tensor->parent ? transfer(end_of(tensor), src, NULL, NULL) :
+		err = tensor->parent ? transfer(end_of(tensor), src, NULL) :
 				       copy_instead(tensor, src);
 	if (!err && copied)
 		*copied = copy;
@@ -162,14 +276,16 @@ static int finish_share(int err, struct tm_tensor *tensor, struct end src, bool 
 
 int tm_tensor_share_data(struct tm_tensor *tensor, void *data, size_t size, bool *copied)
 {
-	struct tm_desc user;
-	int err = describe_raw(tensor, size, &user);
+	struct end raw = { .data = data };
+	struct tm_desc scratch;
+	int err = describe_raw(tensor, size, &scratch, &raw);
 
 	if (err)
 		return err;
-	err = check_shareable(tensor, &user) ?:
-					       tm_tensor_import(tensor, tm_source_host(data, size));
-	return finish_share(err, tensor, (struct end){ NULL, &user, data }, copied);
+	err = check_shareable(tensor, raw.desc);
+	if (!err)
+		err = tm_tensor_import(tensor, tm_source_host(data, size));
+	return finish_share(err, tensor, raw, copied);
 }
 
 int tm_tensor_share(struct tm_tensor *tensor, struct tm_tensor *src, bool *copied)
@@ -179,6 +295,8 @@ int tm_tensor_share(struct tm_tensor *tensor, struct tm_tensor *src, bool *copie
 
 	if (err)
 		return err;
+	if (src->root == tensor)
+		return tmi_fail(EINVAL, "a tensor cannot share its own memory");
 	err = tmi_tensor_check_changeable(tensor, "its storage") ?:
 		      check_shareable(tensor, &src->desc);
 	if (!err)
@@ -191,7 +309,7 @@ int tm_tensor_share(struct tm_tensor *tensor, struct tm_tensor *src, bool *copie
 static int converted_copy(struct tm_tensor *tensor, const struct tm_desc *wanted,
 			  struct tm_tensor **out)
 {
-	const TM_OPTS(tm_tensor_opts, opts, .allocator = tensor->root->allocator,
+	const TM_OPTS(tm_tensor_opts, opts, .allocator = tm_tensor_allocator(tensor),
 		      .flags = tensor->root->flags & TM_TENSOR_SHAREABLE);
 	struct tm_tensor *copy;
 	int err = tm_tensor_create(wanted, &opts, &copy);
@@ -220,5 +338,36 @@ int tm_tensor_view_as(struct tm_tensor *tensor, const struct tm_desc *wanted,
 	err = copy ? converted_copy(tensor, wanted, out) : tm_tensor_view(tensor, wanted, 0, out);
 	if (!err && copied)
 		*copied = copy;
+	return err;
+}
+
+int tm_tensor_clone(struct tm_tensor *tensor, struct tm_tensor **out)
+{
+	TM_OPTS(tm_tensor_opts, opts);
+	struct tm_tensor *clone;
+	struct tm_desc desc;
+	int err = tmi_tensor_check_own(tensor);
+
+	if (err)
+		return err;
+	desc = tensor->desc;
+	opts.allocator = tm_tensor_allocator(tensor);
+	opts.name = tensor->extra ? tensor->extra->name : NULL;
+	opts.requirements = tmi_tensor_requirements(tensor);
+	opts.flags = tensor->root->flags & TM_TENSOR_SHAREABLE;
+	if (desc.gaps == TM_GAPS_FOREIGN)
+		err = tm_desc_set_shape(&desc, desc.rank, tensor->desc.dims);
+	if (!err)
+		err = tm_tensor_create(&desc, &opts, &clone);
+	if (err)
+		return err;
+	if (user_of(tensor))
+		err = tm_tensor_set_user_desc(clone, &user_of(tensor)->desc);
+	if (!err && tmi_tensor_has_storage(tensor))
+		err = tm_tensor_copy(clone, tensor, NULL);
+	if (err)
+		tm_tensor_unref(clone);
+	else
+		*out = clone;
 	return err;
 }

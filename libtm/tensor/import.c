@@ -2,6 +2,7 @@
 /* Memory from elsewhere in place of a tensor's own, and a tensor's memory as a dma-buf. */
 #include <inttypes.h>
 
+#include "libtm/allocator/allocator.h"
 #include "libtm/tensor/tensor.h"
 #include "uapi/tm.h"
 
@@ -32,49 +33,6 @@ static int check_dmabuf(const struct tm_tensor *tensor, const struct tm_source *
 	return tmi_storage_check_fit(tensor, source->offset, source->size);
 }
 
-static int check_import(const struct tm_tensor *tensor, const struct tm_source *source,
-			struct tmi_dmabuf_info *info)
-{
-	const bool host = source->kind == TM_SOURCE_HOST;
-	const int err = tmi_tensor_check_changeable(tensor, "its storage");
-
-	if (err)
-		return err;
-	if ((!host && source->kind != TM_SOURCE_DMABUF) || (host && source->offset) ||
-	    (source->access != TM_READ && source->access != TM_READ_WRITE))
-		return tmi_fail(EINVAL,
-				"the source is malformed: make it with a tm_source_*() call");
-	if (!(tm_tensor_import_sources(tensor) & source->kind))
-		return tmi_fail(ENOTSUP, "this tensor does not import %s",
-				host ? "host memory" : "dma-bufs");
-	return host ? tmi_storage_check_host(tensor, source->data, source->size) :
-		      check_dmabuf(tensor, source, info);
-}
-
-int tm_tensor_can_import(const struct tm_tensor *tensor, struct tm_source source)
-{
-	struct tmi_dmabuf_info info;
-
-	return check_import(tensor, &source, &info);
-}
-
-int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage)
-{
-	const int err = tmi_tensor_add_extra(root);
-
-	if (err) {
-		tmi_storage_release(root, storage);
-		return err;
-	}
-	if (root->extra->importing)
-		tmi_storage_release(root, &root->storage);
-	else
-		root->extra->covered = root->storage;
-	root->extra->importing = true;
-	root->storage = *storage;
-	return 0;
-}
-
 static int map_dmabuf(const struct tm_tensor *tensor, const struct tm_source *source,
 		      const struct tmi_dmabuf_info *info, struct tmi_storage *out)
 {
@@ -94,21 +52,67 @@ static int map_dmabuf(const struct tm_tensor *tensor, const struct tm_source *so
 	return err;
 }
 
-int tm_tensor_import(struct tm_tensor *tensor, struct tm_source source)
+/* With a NULL `out` it only checks. */
+static int open_source(const struct tm_tensor *tensor, const struct tm_source *source,
+		       struct tmi_storage *out)
 {
-	struct tmi_dmabuf_info info = { .writable = source.access == TM_READ_WRITE };
-	struct tmi_storage storage;
-	int err = check_import(tensor, &source, &info);
+	struct tmi_dmabuf_info info = { .writable = source->access == TM_READ_WRITE };
+	const bool host = source->kind == TM_SOURCE_HOST;
+	int err = tmi_tensor_check_changeable(tensor, "its storage");
 
 	if (err)
 		return err;
-	err = source.kind == TM_SOURCE_HOST ?
-		      tmi_storage_lend(source.data, (size_t)source.size, &storage) :
-		      map_dmabuf(tensor, &source, &info, &storage);
-	if (err)
+	if ((!host && source->kind != TM_SOURCE_DMABUF) || (host && source->offset) ||
+	    (source->access != TM_READ && source->access != TM_READ_WRITE))
+		return tmi_fail(EINVAL,
+				"the source is malformed: make it with a tm_source_*() call");
+	if (!(tm_tensor_import_sources(tensor) & source->kind))
+		return tmi_fail(ENOTSUP, "this tensor does not import %s",
+				host ? "host memory" : "dma-bufs");
+	if (host) {
+		if (tmi_tensor_is_importing(tensor))
+			err = tmi_storage_check_distinct(&tensor->storage, source->data,
+							 source->size);
+		if (!err)
+			err = tmi_storage_lend(tensor, source->data, source->size, out);
+	} else {
+		err = check_dmabuf(tensor, source, &info);
+		if (!err && out)
+			err = map_dmabuf(tensor, source, &info, out);
+	}
+	if (!err && out)
+		out->read_only = !info.writable;
+	return err;
+}
+
+int tm_tensor_can_import(const struct tm_tensor *tensor, struct tm_source source)
+{
+	return open_source(tensor, &source, NULL);
+}
+
+int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage)
+{
+	const int err = tmi_tensor_add_extra(root);
+
+	if (err) {
+		tmi_storage_release(root, storage);
 		return err;
-	storage.read_only = !info.writable;
-	return tmi_tensor_cover(tensor, &storage);
+	}
+	if (root->extra->importing)
+		tmi_storage_release(root, &root->storage);
+	else
+		root->extra->covered = root->storage;
+	root->extra->importing = true;
+	root->storage = *storage;
+	return 0;
+}
+
+int tm_tensor_import(struct tm_tensor *tensor, struct tm_source source)
+{
+	struct tmi_storage storage;
+	const int err = open_source(tensor, &source, &storage);
+
+	return err ? err : tmi_tensor_cover(tensor, &storage);
 }
 
 void tmi_tensor_uncover(struct tm_tensor *root, struct tmi_storage *import)
@@ -176,12 +180,36 @@ static struct tmi_blob label_for(const struct tm_tensor *root, void *bytes, size
 	return label;
 }
 
+bool tmi_tensor_is_exportable(struct tm_tensor *root)
+{
+	const struct tmi_buffer *buffer;
+	bool exportable;
+
+	tmi_tensor_lock(root);
+	buffer = root->storage.buffer;
+	if (root->storage.kind)
+		exportable = buffer && (buffer->shareable || buffer->imported);
+	else
+		exportable = !(root->flags & (TMI_TENSOR_MANAGED | TM_TENSOR_NEVER_ALLOCATE)) &&
+			     (root->flags | (root->allocator ? root->allocator->block_flags : 0)) &
+				     TM_BLOCK_SHAREABLE;
+	tmi_tensor_unlock(root);
+	return exportable;
+}
+
 int tm_tensor_export(struct tm_tensor *tensor, enum tm_access access, int *fd, uint64_t *offset)
 {
 	uint32_t label[TM_IOC_BLOB_MAX / sizeof(uint32_t)];
 	struct tmi_place place;
-	int result = tmi_tensor_pin(tensor, access, true, &place);
+	int result = tmi_tensor_check_own(tensor);
 
+	if (result)
+		return result;
+	if (!tmi_tensor_is_exportable(tensor->root))
+		return tmi_fail(EINVAL,
+				"the tensor has no shareable memory: use TM_TENSOR_SHAREABLE "
+				"for it or its acquired manager, or import a dma-buf");
+	result = tmi_tensor_pin(tensor, access, true, &place);
 	if (result)
 		return result;
 	if (place.offset && !offset)

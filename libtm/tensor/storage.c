@@ -10,7 +10,7 @@ int tmi_storage_check_fit(const struct tm_tensor *root, uint64_t address, uint64
 	const struct tm_requirements *const requirements = tmi_tensor_requirements(root);
 	const uint64_t alignment = MAX(requirements ? requirements->alignment : 1,
 				       tmi_desc_element_alignment(&root->desc));
-	const int err = tmi_desc_check_known(&root->desc);
+	const int err = tmi_tensor_check_known(root);
 
 	if (err)
 		return err;
@@ -18,7 +18,7 @@ int tmi_storage_check_fit(const struct tm_tensor *root, uint64_t address, uint64
 		return tmi_fail(ENOSPC,
 				"the layout needs %" PRIu64 " bytes, but the memory has %" PRIu64,
 				root->desc.size, size);
-	if (address % alignment)
+	if (address & (alignment - 1))
 		return tmi_fail(EINVAL, "the memory is not aligned to %" PRIu64 " bytes",
 				alignment);
 	return 0;
@@ -53,7 +53,6 @@ static inline int use_default_allocator(struct tm_tensor *root)
 			return err;
 	}
 	root->allocator = allocator;
-	tmi_allocator_count_user(allocator, 1);
 	return 0;
 }
 
@@ -113,12 +112,10 @@ int tmi_storage_allocate(struct tm_tensor *root, const struct tm_desc *desc,
 			return err;
 		}
 	}
-	*out = (struct tmi_storage){
-		.kind = TMI_ALLOCATED,
-		.data = data,
-		.size = (size_t)desc->size,
-		.buffer = buffer,
-	};
+	out->kind = TMI_ALLOCATED;
+	out->data = data;
+	out->size = (size_t)desc->size;
+	out->buffer = buffer;
 	return 0;
 }
 
@@ -137,9 +134,11 @@ static int find_block(void *data, size_t size, struct tm_allocator **allocator,
 	return err;
 }
 
-int tmi_storage_check_host(const struct tm_tensor *root, void *data, uint64_t size)
+int tmi_storage_lend(const struct tm_tensor *root, void *data, uint64_t size,
+		     struct tmi_storage *out)
 {
-	struct tm_allocator *allocator;
+	struct tmi_buffer *buffer = NULL;
+	struct tm_allocator *lender;
 	struct tmi_block block;
 	int err = tmi_storage_check_fit(root, (uintptr_t)data, size);
 
@@ -149,25 +148,25 @@ int tmi_storage_check_host(const struct tm_tensor *root, void *data, uint64_t si
 		return tmi_fail(EINVAL, "the memory is NULL, but not empty");
 	if (!range_fits((uintptr_t)data, size, UINTPTR_MAX))
 		return tmi_fail(EOVERFLOW, "%" PRIu64 " bytes at %p wrap around", size, data);
-	err = find_block(data, (size_t)size, &allocator, &block);
-	return err ? err : tmi_storage_check_kind(root, allocator ? &allocator->arena : NULL);
-}
-
-int tmi_storage_lend(void *data, size_t size, struct tmi_storage *out)
-{
-	struct tmi_storage storage = { .kind = TMI_LENT, .data = data, .size = size };
-	struct tmi_block block;
-	int err = find_block(data, size, &storage.lender, &block);
-
-	if (!err && storage.lender)
-		err = tmi_block_buffer(storage.lender, &block, &storage.buffer);
-	if (err)
+	err = find_block(data, (size_t)size, &lender, &block);
+	if (!err)
+		err = tmi_storage_check_kind(root, lender ? &lender->arena : NULL);
+	if (err || !out)
 		return err;
-	if (storage.lender) {
-		tmi_buffer_ref(storage.buffer);
-		tmi_allocator_count_user(storage.lender, 1);
+	if (lender) {
+		err = tmi_block_buffer(lender, &block, &buffer);
+		if (err)
+			return err;
+		tmi_buffer_ref(buffer);
+		tmi_allocator_count_user(lender, 1);
 	}
-	*out = storage;
+	*out = (struct tmi_storage){
+		.kind = TMI_LENT,
+		.data = data,
+		.size = (size_t)size,
+		.buffer = buffer,
+		.lender = lender,
+	};
 	return 0;
 }
 
@@ -235,6 +234,46 @@ void tmi_storage_release(struct tm_tensor *root, struct tmi_storage *storage)
 	*storage = (struct tmi_storage){ 0 };
 }
 
+static struct tmi_claim claim_of_private_maps(const struct tm_tensor *tensor,
+					      const struct tmi_buffer *buffer)
+{
+	return (struct tmi_claim){
+		.holder = tensor,
+		.party = TMI_CPU,
+		.offset = (uintptr_t)tmi_tensor_first_byte(tensor) - (uintptr_t)buffer->data,
+		.size = (size_t)tensor->desc.size,
+		.access = tensor->private_access,
+		.count = tensor->private_maps,
+	};
+}
+
+static int claim_private_maps(struct tm_tensor *root, struct tmi_buffer *buffer)
+{
+	struct tm_tensor *tensor;
+	struct tmi_claim claim;
+	int err = 0;
+
+	for (tensor = LIST_FIRST(&root->privately_mapped); tensor && !err;
+	     tensor = LIST_NEXT(tensor, mapped_link)) {
+		claim = claim_of_private_maps(tensor, buffer);
+		err = tmi_buffer_adopt_claim(buffer, &claim);
+	}
+	if (err) {
+		LIST_FOREACH(tensor, &root->privately_mapped, mapped_link) {
+			claim = claim_of_private_maps(tensor, buffer);
+			tmi_buffer_unclaim(buffer, &claim);
+		}
+		return err;
+	}
+	while ((tensor = LIST_FIRST(&root->privately_mapped))) {
+		LIST_REMOVE(tensor, mapped_link);
+		root->pins += tensor->private_maps;
+		tensor->has_claimed = true;
+		tensor->private_maps = 0;
+	}
+	return 0;
+}
+
 int tmi_storage_add_buffer(struct tm_tensor *root)
 {
 	struct tmi_storage *const storage = &root->storage;
@@ -245,25 +284,12 @@ int tmi_storage_add_buffer(struct tm_tensor *root)
 
 	if (err)
 		return err;
-	if (root->private_maps) {
-		const struct tmi_claim maps = {
-			.holder = root,
-			.party = TMI_CPU,
-			.size = (size_t)root->desc.size,
-			.access = root->private_access,
-			.count = root->private_maps,
-		};
-
-		err = tmi_buffer_adopt_claim(buffer, &maps);
-		if (err) {
-			tmi_buffer_unref(buffer);
-			return err;
-		}
-		root->has_claimed = true;
-	}
-	root->private_maps = root->private_access = 0;
-	storage->buffer = buffer;
-	return 0;
+	err = claim_private_maps(root, buffer);
+	if (err)
+		tmi_buffer_unref(buffer);
+	else
+		storage->buffer = buffer;
+	return err;
 }
 
 int tm_tensor_allocate(struct tm_tensor *tensor)
@@ -296,13 +322,14 @@ int tm_tensor_deallocate(struct tm_tensor *tensor)
 	return err;
 }
 
-/* Letting go of the old storage must not free the new. */
-static int check_distinct(const struct tmi_storage *old, const char *data, size_t size)
+int tmi_storage_check_distinct(const struct tmi_storage *old, const void *data, uint64_t size)
 {
-	if ((old->kind == TMI_ALLOCATED || old->release) &&
-	    (uintptr_t)data < (uintptr_t)old->data + MAX(old->size, 1) &&
+	const bool owned = old->kind == TMI_LENT ? old->release != NULL :
+						   old->kind != TMI_NO_STORAGE;
+
+	if (owned && (uintptr_t)data < (uintptr_t)old->data + MAX(old->size, 1) &&
 	    (uintptr_t)old->data < (uintptr_t)data + MAX(size, 1))
-		return tmi_fail(EINVAL, "the tensor owns this memory already");
+		return tmi_fail(EINVAL, "the tensor owns this memory already, and would free it");
 	return 0;
 }
 
@@ -313,11 +340,9 @@ int tm_tensor_set_data(struct tm_tensor *tensor, void *data, size_t size,
 	int err = check_storage_is_its_own(tensor);
 
 	if (!err)
-		err = tmi_storage_check_host(tensor, data, size);
+		err = tmi_storage_check_distinct(tmi_tensor_own_storage(tensor), data, size);
 	if (!err)
-		err = check_distinct(tmi_tensor_own_storage(tensor), data, size);
-	if (!err)
-		err = tmi_storage_lend(data, size, &storage);
+		err = tmi_storage_lend(tensor, data, size, &storage);
 	if (err)
 		return err;
 	storage.release = release;
@@ -327,26 +352,22 @@ int tm_tensor_set_data(struct tm_tensor *tensor, void *data, size_t size,
 	return 0;
 }
 
-int tm_tensor_set_managed(struct tm_tensor *tensor, bool managed)
+int tmi_tensor_manage(struct tm_tensor *root)
 {
-	int err = tmi_tensor_check_changeable(tensor, "who manages it");
+	const int err = tmi_tensor_check_known(root);
 
 	if (err)
 		return err;
-	if (!managed) {
-		if (tensor->flags & TMI_TENSOR_MANAGED)
-			tmi_storage_release(tensor, tmi_tensor_own_storage(tensor));
-		tensor->flags &= ~TMI_TENSOR_MANAGED;
-		return 0;
-	}
-	if (tensor->flags & TMI_TENSOR_MANAGED || tmi_tensor_own_storage(tensor)->kind)
-		return tmi_fail(EEXIST, "the tensor %s already",
-				tensor->flags & TMI_TENSOR_MANAGED ? "is managed" : "has storage");
-	err = tmi_desc_check_known(&tensor->desc);
-	if (err)
-		return err;
-	tensor->managed_size = tensor->desc.size;
-	tensor->flags |= TMI_TENSOR_MANAGED;
+	if (root->flags & TMI_TENSOR_MANAGED)
+		return tmi_fail(EEXIST, "the tensor has another manager");
+	if (tmi_tensor_own_storage(root)->kind)
+		return tmi_fail(EEXIST, "the tensor has storage already: deallocate it first");
+	if (root->flags & TM_TENSOR_ZEROED)
+		return tmi_fail(ENOTSUP,
+				"managed tensors share memory, so cannot be TM_TENSOR_ZEROED");
+	root->managed_size = root->desc.size;
+	root->times_managed++;
+	root->flags |= TMI_TENSOR_MANAGED;
 	return 0;
 }
 

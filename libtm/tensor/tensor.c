@@ -5,7 +5,7 @@
 
 #include "libtm/allocator/cache.h"
 #include "libtm/base/sized.h"
-#include "libtm/tensor/tensor.h"
+#include "libtm/tensor/handle.h"
 
 #define ALL_TENSOR_FLAGS                                                          \
 	(TMI_TENSOR_BLOCK_FLAGS | TM_TENSOR_CONSTANT | TM_TENSOR_NEVER_ALLOCATE | \
@@ -56,18 +56,12 @@ static int own_quant_arrays(struct tm_tensor *tensor)
 static inline void init_handle(struct tm_tensor *tensor, uint32_t generation,
 			       struct tm_tensor *root)
 {
+	/* In two parts, as GCC clears more than 80 bytes with a slow string instruction. */
+	memset(tensor, 0, offsetof(struct tm_tensor, storage));
+	tensor->storage = (struct tmi_storage){ 0 };
 	atomic_init(&tensor->counts, 1);
 	tensor->generation = generation;
-	tensor->flags = 0;
 	tensor->root = root;
-	tensor->parent = NULL;
-	tensor->offset = 0;
-	tensor->extra = NULL;
-	atomic_init(&tensor->has_claimed, false);
-	atomic_init(&tensor->lock.state, TMI_UNLOCKED);
-	tensor->pins = tensor->private_maps = tensor->private_access = 0;
-	tensor->allocator = NULL;
-	tensor->storage = (struct tmi_storage){ 0 };
 }
 
 static int set_requirements(struct tm_tensor *tensor, const struct tm_requirements *requirements)
@@ -101,6 +95,7 @@ static inline int apply_opts(struct tm_tensor *tensor, const struct tm_tensor_op
 		if (err)
 			return err;
 		tensor->allocator = opts->allocator;
+		tensor->holds_allocator = true;
 		tmi_allocator_count_user(tensor->allocator, 1);
 	}
 	if (opts->name)
@@ -122,7 +117,7 @@ int tm_tensor_create(const struct tm_desc *desc, const struct tm_tensor_opts *op
 		err = tmi_generation(&generation);
 	if (unlikely(err))
 		return err;
-	tensor = malloc(sizeof(*tensor));
+	tensor = tmi_handle_take();
 	if (!tensor)
 		return tmi_fail_nomem();
 	init_handle(tensor, generation, tensor);
@@ -160,15 +155,19 @@ static void destroy_extra(struct tm_tensor *tensor)
 
 static inline void destroy(struct tm_tensor *tensor)
 {
-	if (unlikely(atomic_load_explicit(&tensor->has_claimed, memory_order_relaxed)))
+	/* In this order: another thread may be turning private maps into claims. */
+	if (unlikely(atomic_load_explicit(&tensor->private_maps, memory_order_acquire) ||
+		     atomic_load_explicit(&tensor->has_claimed, memory_order_relaxed)))
 		tmi_tensor_drop_maps(tensor);
-	if (tensor->storage.kind != TMI_NO_STORAGE)
+	if (tensor->storage.kind == TMI_ALLOCATED && likely(!tensor->storage.buffer))
+		tm_allocator_free(tensor->allocator, tensor->storage.data);
+	else if (tensor->storage.kind != TMI_NO_STORAGE)
 		tmi_storage_release(tensor, &tensor->storage);
 	if (unlikely(tensor->extra))
 		destroy_extra(tensor);
-	if (tensor->allocator)
+	if (tensor->holds_allocator)
 		tmi_allocator_count_user(tensor->allocator, -1);
-	free(tensor);
+	tmi_handle_give(tensor);
 }
 
 /* A loop, as views of views can form a chain of any length. */
@@ -193,7 +192,7 @@ static inline int begin_view(const struct tm_tensor *parent, struct tm_tensor **
 
 	if (err)
 		return err;
-	*view = malloc(sizeof(**view));
+	*view = tmi_handle_take();
 	return *view ? 0 : tmi_fail_nomem();
 }
 
@@ -202,7 +201,7 @@ static inline int finish_view(int err, struct tm_tensor *parent, struct tm_tenso
 			      uint64_t offset, struct tm_tensor **out)
 {
 	if (unlikely(err)) {
-		free(view);
+		tmi_handle_give(view);
 		return err;
 	}
 	init_handle(view, parent->generation, parent->root);
@@ -254,16 +253,17 @@ static int check_view(const struct tm_tensor *parent, const struct tm_desc *desc
 	int err = desc ? tmi_desc_check_known(desc) : tmi_fail(EINVAL, "the descriptor is NULL");
 
 	if (!err)
-		err = tmi_desc_check_known(&parent->desc);
+		err = tmi_tensor_check_known(parent);
 	if (err)
 		return err;
 	if (!range_fits(offset, desc->size, parent->desc.size))
 		return tmi_fail(ERANGE, "a view of %llu bytes at %llu passes its parent's %llu",
 				(unsigned long long)desc->size, (unsigned long long)offset,
 				(unsigned long long)parent->desc.size);
-	if (offset % tmi_desc_element_alignment(desc))
-		return tmi_fail(EINVAL, "offset %llu is not aligned for %s",
-				(unsigned long long)offset, tm_type_name(desc->type));
+	if ((parent->offset + offset) % tmi_desc_element_alignment(desc))
+		return tmi_fail(EINVAL, "a view at byte %llu of the storage is not aligned for %s",
+				(unsigned long long)(parent->offset + offset),
+				tm_type_name(desc->type));
 	return 0;
 }
 
@@ -335,7 +335,15 @@ int tm_tensor_requirements(const struct tm_tensor *tensor, struct tm_requirement
 
 struct tm_allocator *tm_tensor_allocator(const struct tm_tensor *tensor)
 {
-	return tensor->root->allocator;
+	struct tm_allocator *allocator;
+
+	if (tmi_tensor_check_own(tensor))
+		return NULL;
+	/* Another thread's first map may be setting it. */
+	tmi_tensor_lock(tensor->root);
+	allocator = tensor->root->allocator;
+	tmi_tensor_unlock(tensor->root);
+	return allocator;
 }
 
 int tmi_tensor_check_changeable(const struct tm_tensor *tensor, const char *change)
@@ -348,7 +356,7 @@ int tmi_tensor_check_changeable(const struct tm_tensor *tensor, const char *chan
 		return tmi_fail(EINVAL,
 				"a view cannot change %s: change its parent, or make another",
 				change);
-	if (tensor->pins)
+	if (tmi_tensor_is_in_use(tensor))
 		return tmi_fail(EBUSY, "the tensor cannot change %s while it is mapped or in use",
 				change);
 	return 0;
@@ -367,9 +375,10 @@ int tm_tensor_set_allocator(struct tm_tensor *tensor, struct tm_allocator *alloc
 				"the tensor has storage from its allocator: deallocate it first");
 	if (allocator)
 		tmi_allocator_count_user(allocator, 1);
-	if (tensor->allocator)
+	if (tensor->holds_allocator)
 		tmi_allocator_count_user(tensor->allocator, -1);
 	tensor->allocator = allocator;
+	tensor->holds_allocator = allocator;
 	return 0;
 }
 
@@ -391,7 +400,8 @@ int tm_tensor_set_constant(struct tm_tensor *tensor, bool constant)
 		tensor->flags &= ~(uint32_t)TM_TENSOR_CONSTANT;
 		return 0;
 	}
-	if (!tmi_tensor_is_constant(tensor) && !tensor->parent && tensor->pins)
+	if (!tmi_tensor_is_constant(tensor) &&
+	    (tmi_tensor_is_in_use(tensor) || tensor->private_maps))
 		return tmi_fail(EBUSY, "the tensor cannot become constant while it is in use");
 	tensor->flags |= TM_TENSOR_CONSTANT;
 	return 0;

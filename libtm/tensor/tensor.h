@@ -6,10 +6,11 @@
 #ifndef LIBTM_TENSOR_TENSOR_H
 #define LIBTM_TENSOR_TENSOR_H
 
-#include <libtm/tensor.h>
+#include <sys/queue.h>
+
+#include <libtm/copy.h>
 
 #include "libtm/base/fork.h"
-#include "libtm/base/lock.h"
 #include "libtm/descriptor/descriptor.h"
 #include "libtm/memory/buffer.h"
 
@@ -30,7 +31,7 @@ enum tmi_storage_kind {
 struct tmi_storage {
 	char *data;
 	size_t size;
-	struct tmi_buffer *buffer; /* a reference; NULL while only the root's maps can reach it */
+	struct tmi_buffer *buffer; /* a reference; NULL while only maps can reach it */
 	uint8_t kind; /* enum tmi_storage_kind */
 	bool read_only;
 	void (*release)(void *data, void *context); /* LENT */
@@ -42,6 +43,7 @@ struct tmi_storage {
 struct tmi_user_desc {
 	struct tm_desc desc;
 	void *quant_arrays;
+	struct tm_conversion *_Atomic inward, *_Atomic outward; /* prepared on first use */
 };
 
 /* What few tensors have. */
@@ -55,26 +57,59 @@ struct tmi_tensor_extra {
 };
 
 struct tm_tensor {
-	_Atomic uint64_t counts; /* references, and above them views */
-	uint32_t generation;
-	uint32_t flags;
-	struct tm_tensor *root;
+	/* These start as zeros. */
 	struct tm_tensor *parent;
 	size_t offset; /* from the root's first byte */
 	struct tmi_tensor_extra *extra;
+	uint32_t flags;
+	uint32_t lifetime; /* its manager's note */
+	_Atomic uint32_t private_maps; /* those that have no claim, as there is no buffer */
+	uint8_t private_access;
 	_Atomic bool has_claimed; /* it has been mapped through a buffer, and may be still */
 
 	/* A root's. The lock covers pins, private maps, and the first allocation and buffer. */
-	struct tmi_lock lock;
-	uint32_t pins; /* maps, device uses and placed tensors, through it or its views */
-	uint32_t private_maps; /* those that have no claim, as there is no buffer */
-	uint32_t private_access;
+	_Atomic bool locked;
+	bool holds_allocator; /* false for the default one, which is never destroyed */
+	uint32_t pins; /* claimed maps, device uses and placed tensors, through it or its views */
+	uint32_t times_managed;
+	LIST_HEAD(, tm_tensor) privately_mapped; /* itself and its views */
 	struct tm_allocator *allocator;
-	uint64_t managed_size;
 	struct tmi_storage storage;
+
+	_Atomic uint64_t counts; /* references, and above them views */
+	struct tm_tensor *root;
+	uint32_t generation;
+	uint32_t manager_slot; /* these two while it is managed */
+	uint64_t managed_size;
+	LIST_ENTRY(tm_tensor) mapped_link; /* while it has private maps */
 
 	struct tm_desc desc;
 };
+
+void tmi_tensor_lock_contended(struct tm_tensor *root);
+
+/* Threads seldom meet here, so a waiter polls, and unlocking needs no atomic instruction. */
+static inline void tmi_tensor_lock(struct tm_tensor *root)
+{
+	if (unlikely(atomic_exchange_explicit(&root->locked, true, memory_order_acquire)))
+		tmi_tensor_lock_contended(root);
+}
+
+static inline void tmi_tensor_unlock(struct tm_tensor *root)
+{
+	atomic_store_explicit(&root->locked, false, memory_order_release);
+}
+
+static inline bool tmi_tensor_is_in_use(const struct tm_tensor *root)
+{
+	return root->pins || !LIST_EMPTY(&root->privately_mapped);
+}
+
+/* Its descriptor was checked when it was set. */
+static inline int tmi_tensor_check_known(const struct tm_tensor *tensor)
+{
+	return likely(tensor->desc.size) ? 0 : tmi_desc_check_known_fully(&tensor->desc);
+}
 
 static inline int tmi_tensor_check_own(const struct tm_tensor *tensor)
 {
@@ -134,9 +169,9 @@ static inline const struct tm_requirements *tmi_tensor_requirements(const struct
 
 /* storage.c */
 
+/* `out` is zeros, and other threads may be reading the fields that stay so. */
 int tmi_storage_allocate(struct tm_tensor *root, const struct tm_desc *desc,
 			 struct tmi_storage *out);
-int tmi_storage_lend(void *data, size_t size, struct tmi_storage *out);
 int tmi_storage_place(const struct tm_tensor *root, struct tm_tensor *block, uint64_t offset,
 		      uint64_t size, struct tmi_storage *out);
 void tmi_storage_release(struct tm_tensor *root, struct tmi_storage *storage);
@@ -147,11 +182,24 @@ int tmi_storage_check_fit(const struct tm_tensor *root, uint64_t address, uint64
 /* Whether memory of this kind is as contiguous and as low as the root requires. */
 int tmi_storage_check_kind(const struct tm_tensor *root, const struct tmi_arena *arena);
 
-/* Both of those, for a pointer. */
-int tmi_storage_check_host(const struct tm_tensor *root, void *data, uint64_t size);
+/* Checks both of those for a pointer, and unless `out` is NULL makes it storage. */
+int tmi_storage_lend(const struct tm_tensor *root, void *data, uint64_t size,
+		     struct tmi_storage *out);
 
-/* Gives the root a buffer, and its private maps a claim there. Under its lock. */
+/* Fails if letting go of `old` would free any of these bytes. */
+int tmi_storage_check_distinct(const struct tmi_storage *old, const void *data, uint64_t size);
+
+/* Gives the root a buffer, and its private maps their claims there. Under its lock. */
 int tmi_storage_add_buffer(struct tm_tensor *root);
+
+/* From now on it does not allocate, and cannot grow beyond its present size. */
+int tmi_tensor_manage(struct tm_tensor *root);
+
+/* It keeps the storage that it was placed in, if any, as though it had borrowed that. */
+static inline void tmi_tensor_unmanage(struct tm_tensor *root)
+{
+	root->flags &= ~TMI_TENSOR_MANAGED;
+}
 
 /* import.c */
 
@@ -160,6 +208,9 @@ int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage);
 
 /* Brings the root's own storage back, and gives the import's to the caller. */
 void tmi_tensor_uncover(struct tm_tensor *root, struct tmi_storage *import);
+
+/* Whether its storage, or else what it would allocate, is or can become a dma-buf. */
+bool tmi_tensor_is_exportable(struct tm_tensor *root);
 
 /* user_desc.c */
 
@@ -183,6 +234,8 @@ struct tmi_place {
 int tmi_tensor_pin(struct tm_tensor *tensor, enum tm_access access, bool allocate,
 		   struct tmi_place *out);
 void tmi_tensor_unpin(struct tm_tensor *tensor);
+
+bool tmi_tensor_has_storage(const struct tm_tensor *tensor);
 
 /* NULL while its storage is private. */
 struct tmi_buffer *tmi_tensor_buffer(const struct tm_tensor *tensor);

@@ -2,20 +2,21 @@
 /* The layout in which a tensor's user keeps raw memory. */
 #include <stdlib.h>
 
-#include <libtm/copy.h>
-
 #include "libtm/tensor/tensor.h"
 
 void tmi_user_desc_destroy(struct tmi_user_desc *user)
 {
-	if (user)
-		free(user->quant_arrays);
+	if (!user)
+		return;
+	tm_conversion_destroy(user->inward);
+	tm_conversion_destroy(user->outward);
+	free(user->quant_arrays);
 	free(user);
 }
 
 static int clone_desc(const struct tm_desc *desc, struct tmi_user_desc **out)
 {
-	struct tmi_user_desc *const user = malloc(sizeof(*user));
+	struct tmi_user_desc *const user = calloc(1, sizeof(*user));
 	int err;
 
 	if (!user)
