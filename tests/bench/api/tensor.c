@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Tensors, views, imports and small copies, beside what a user would write with glibc. */
+#include <stdlib.h>
+#include <string.h>
+
+#include <libtm/tm.h>
+
+#include "libtm/base/util.h"
+#include "tests/bench/common/bench.h"
+
+#define SECONDS 0.25
+#define BATCH 64
+
+struct plain_tensor {
+	struct tm_desc desc;
+	void *data;
+};
+
+struct job {
+	struct tm_desc desc;
+	struct tm_tensor *tensor, *other;
+	int64_t origin[4], dims[4];
+	void *raw, *raw_other;
+};
+
+static struct tm_tensor *make_tensor(const struct job *job)
+{
+	struct tm_tensor *tensor;
+	void *data;
+
+	bench_check(tm_tensor_create(&job->desc, NULL, &tensor) ?:
+			    tm_tensor_map(tensor, TM_WRITE, TM_FOREVER, &data) ?:
+			    tm_tensor_unmap(tensor),
+		    "tensor");
+	return tensor;
+}
+
+static struct plain_tensor *make_plain(const struct job *job)
+{
+	struct plain_tensor *const tensor = malloc(sizeof(*tensor));
+
+	if (!tensor || posix_memalign(&tensor->data, 64, job->desc.size))
+		abort();
+	tensor->desc = job->desc;
+	bench_use(tensor);
+	return tensor;
+}
+
+static void free_plain(struct plain_tensor *tensor)
+{
+	free(tensor->data);
+	free(tensor);
+}
+
+static void one_tensor(void *job)
+{
+	tm_tensor_unref(make_tensor(job));
+}
+
+static void one_plain(void *job)
+{
+	free_plain(make_plain(job));
+}
+
+static void many_tensors(void *job)
+{
+	struct tm_tensor *tensors[BATCH];
+
+	for (int i = 0; i < BATCH; i++)
+		tensors[i] = make_tensor(job);
+	for (int i = 0; i < BATCH; i++)
+		tm_tensor_unref(tensors[i]);
+}
+
+static void many_plain(void *job)
+{
+	struct plain_tensor *tensors[BATCH];
+
+	for (int i = 0; i < BATCH; i++)
+		tensors[i] = make_plain(job);
+	for (int i = 0; i < BATCH; i++)
+		free_plain(tensors[i]);
+}
+
+static void use_view(int err, struct tm_tensor *const *view)
+{
+	void *data;
+
+	bench_check(err ?: tm_tensor_map(*view, TM_WRITE, TM_FOREVER, &data) ?:
+				 tm_tensor_unmap(*view),
+		    "view");
+	tm_tensor_unref(*view);
+}
+
+static void one_slice(void *context)
+{
+	const struct job *job = context;
+	struct tm_tensor *view;
+
+	use_view(tm_tensor_slice(job->tensor, job->origin, job->dims, &view), &view);
+}
+
+static void one_reshape(void *context)
+{
+	const struct job *job = context;
+	struct tm_tensor *view;
+
+	use_view(tm_tensor_reshape(job->tensor, TM_DIMS(job->desc.dims[1], TM_UNKNOWN), &view),
+		 &view);
+}
+
+static void one_permutation(void *context)
+{
+	static const int channels_last[] = { 0, 2, 3, 1 };
+	const struct job *job = context;
+	struct tm_tensor *view;
+
+	use_view(tm_tensor_permute(job->tensor, channels_last, &view), &view);
+}
+
+static void import_raw(void *context)
+{
+	const struct job *job = context;
+
+	bench_check(tm_tensor_import(job->other, tm_source_host(job->raw, job->desc.size)) ?:
+			    tm_tensor_unimport(job->other),
+		    "import");
+}
+
+static void copy_from_raw(void *context)
+{
+	const struct job *job = context;
+
+	bench_check(tm_tensor_copy_from(job->tensor, job->raw, job->desc.size), "copy_from");
+}
+
+static void copy_between(void *context)
+{
+	const struct job *job = context;
+
+	bench_check(tm_tensor_copy(job->other, job->tensor, NULL), "copy");
+}
+
+static void copy_plain(void *context)
+{
+	const struct job *job = context;
+
+	bench_use(memcpy(job->raw_other, job->raw, job->desc.size));
+}
+
+static void deinterleave_plain(void *context)
+{
+	const struct job *job = context;
+	const size_t channels = (size_t)job->desc.dims[1];
+	const size_t pixels = (size_t)(job->desc.dims[2] * job->desc.dims[3]);
+	const float *const from = job->raw;
+	float *const to = job->raw_other;
+
+	for (size_t channel = 0; channel < channels; channel++)
+		for (size_t pixel = 0; pixel < pixels; pixel++)
+			to[channel * pixels + pixel] = from[pixel * channels + channel];
+	bench_use(to);
+}
+
+static void compare(struct job *job, const char *name, void (*ours)(void *), const char *peer,
+		    void (*theirs)(void *), int per)
+{
+	struct bench_contender contenders[] = { { ours, job, 0 }, { theirs, job, 0 } };
+
+	bench_compare(contenders, ARRAY_SIZE(contenders), SECONDS);
+	bench_row("ns", contenders[0].ns / per, peer, contenders[1].ns / per, "%s, %llu B", name,
+		  (unsigned long long)job->desc.size);
+}
+
+static void measure(int64_t channels, int64_t side, bool views)
+{
+	struct job job = { .origin = { 0, 1, 1, 0 }, .dims = { 1, 2, 2, side } };
+	struct tm_desc interleaved;
+
+	bench_check(tm_desc_init(&job.desc, TM_F32, TM_NCHW, TM_DIMS(1, channels, side, side)),
+		    "descriptor");
+	compare(&job, "tensor: create, map, destroy", one_tensor, "malloc+posix_memalign",
+		one_plain, 1);
+	compare(&job, "tensor: the same with 64 live", many_tensors, "malloc+posix_memalign",
+		many_plain, BATCH);
+
+	job.tensor = make_tensor(&job);
+	job.other = make_tensor(&job);
+	if (posix_memalign(&job.raw, 64, job.desc.size) ||
+	    posix_memalign(&job.raw_other, 64, job.desc.size))
+		abort();
+	memset(job.raw, 0, job.desc.size);
+	if (views) {
+		compare(&job, "slice: create, map, destroy", one_slice, "a tensor", one_tensor, 1);
+		compare(&job, "reshape: the same", one_reshape, "a tensor", one_tensor, 1);
+		compare(&job, "permutation: the same", one_permutation, "a tensor", one_tensor, 1);
+	}
+	compare(&job, "import and unimport host memory", import_raw, "memcpy", copy_plain, 1);
+	compare(&job, "copy from raw memory", copy_from_raw, "memcpy", copy_plain, 1);
+	compare(&job, "copy between tensors", copy_between, "memcpy", copy_plain, 1);
+
+	interleaved = job.desc;
+	bench_check(tm_desc_set_format(&interleaved, TM_NHWC) ?:
+			    tm_tensor_set_user_desc(job.tensor, &interleaved),
+		    "user layout");
+	compare(&job, "copy from an NHWC user layout", copy_from_raw, "a loop", deinterleave_plain,
+		1);
+	tm_tensor_unref(job.tensor);
+	tm_tensor_unref(job.other);
+	free(job.raw);
+	free(job.raw_other);
+}
+
+int main(void)
+{
+	measure(4, 4, false);
+	measure(16, 8, true);
+	measure(3, 224, false);
+	return 0;
+}
