@@ -8,10 +8,7 @@
 
 uint32_t tm_tensor_import_sources(const struct tm_tensor *tensor)
 {
-	if (tensor->parent)
-		return 0;
-	return (tensor->flags & TM_TENSOR_NO_HOST_IMPORT ? 0 : TM_SOURCE_HOST) |
-	       (tensor->flags & TM_TENSOR_NO_DMABUF_IMPORT ? 0 : TM_SOURCE_DMABUF);
+	return tensor->parent ? 0 : tmi_import_sources_of(tensor->flags);
 }
 
 static int check_dmabuf(const struct tm_tensor *tensor, const struct tm_source *source,
@@ -195,6 +192,54 @@ bool tmi_tensor_is_exportable(struct tm_tensor *root)
 				     TM_BLOCK_SHAREABLE;
 	tmi_tensor_unlock(root);
 	return exportable;
+}
+
+uint64_t tmi_tensor_sure_alignment(const struct tm_tensor *tensor)
+{
+	const struct tm_tensor *const root = tensor->root;
+	const struct tm_requirements *const requirements = tmi_tensor_requirements(root);
+	uint64_t bits = (uintptr_t)tm_tensor_data(root);
+
+	if (!bits)
+		bits = MAX(requirements ? requirements->alignment : 0,
+			   root->flags & TM_TENSOR_NEVER_ALLOCATE ?
+				   tmi_desc_element_alignment(&root->desc) :
+				   TM_MIN_ALIGNMENT);
+	bits |= tensor->offset;
+	return bits & -bits;
+}
+
+/* What is known of the memory's kind, as an arena would say it. */
+static void describe_kind(struct tm_tensor *root, struct tmi_arena *kind)
+{
+	const struct tm_requirements *const requirements = tmi_tensor_requirements(root);
+	const struct tmi_arena *arena = NULL;
+
+	tmi_tensor_lock(root);
+	if (root->storage.buffer)
+		arena = root->storage.buffer->arena;
+	else if (root->allocator && root->storage.kind != TMI_LENT &&
+		 !(root->flags & (TMI_TENSOR_MANAGED | TM_TENSOR_NEVER_ALLOCATE)))
+		arena = &root->allocator->arena;
+	tmi_tensor_unlock(root);
+	if (arena) {
+		kind->flags = arena->flags;
+		kind->address_limit = arena->address_limit;
+	} else if (requirements) {
+		kind->flags = requirements->contiguous ? TM_MEMORY_CONTIGUOUS : 0;
+		kind->address_limit = requirements->address_limit;
+	}
+}
+
+bool tmi_tensor_is_sure_to_suit(const struct tm_tensor *tensor, const struct tm_tensor *receiver)
+{
+	struct tmi_arena kind = { 0 };
+
+	describe_kind(tensor->root, &kind);
+	return tmi_desc_can_serve_as(&tensor->desc, &receiver->desc) &&
+	       !tmi_storage_check_fit(receiver, tmi_tensor_sure_alignment(tensor),
+				      tensor->desc.size) &&
+	       !tmi_storage_check_kind(receiver, &kind);
 }
 
 int tm_tensor_export(struct tm_tensor *tensor, enum tm_access access, int *fd, uint64_t *offset)

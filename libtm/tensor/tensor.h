@@ -203,6 +203,12 @@ static inline void tmi_tensor_unmanage(struct tm_tensor *root)
 
 /* import.c */
 
+static inline uint32_t tmi_import_sources_of(uint64_t flags)
+{
+	return (flags & TM_TENSOR_NO_HOST_IMPORT ? 0 : TM_SOURCE_HOST) |
+	       (flags & TM_TENSOR_NO_DMABUF_IMPORT ? 0 : TM_SOURCE_DMABUF);
+}
+
 /* Puts new storage, which it takes, in place of the root's import or over its own. */
 int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage);
 
@@ -211,6 +217,12 @@ void tmi_tensor_uncover(struct tm_tensor *root, struct tmi_storage *import);
 
 /* Whether its storage, or else what it would allocate, is or can become a dma-buf. */
 bool tmi_tensor_is_exportable(struct tm_tensor *root);
+
+/* Of its first byte: in its storage, or else in what it is expected to get. */
+uint64_t tmi_tensor_sure_alignment(const struct tm_tensor *tensor);
+
+/* Whether that memory and its layout meet all that `receiver`, a root, requires. */
+bool tmi_tensor_is_sure_to_suit(const struct tm_tensor *tensor, const struct tm_tensor *receiver);
 
 /* user_desc.c */
 
