@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT
+/* The colour matrix, normalisation and quantisation, folded into a finisher's constants. */
+#include <math.h>
+
+#include "libtm/base/error.h"
+#include "libtm/convert/frame/frame.h"
+
+#define LINE_ONE (1 << TMI_LINE_BITS)
+#define PIXEL_BITS 4 /* of fraction, in a mixed word that goes on to be a float */
+
+/* channel = the sum of factor * (component - zero) */
+struct matrix {
+	double factors[3][3];
+	int zeros[3];
+};
+
+/* stored value = (pixel - mean) * gain + zero_point */
+struct scaling {
+	double mean, gain, zero_point;
+};
+
+/* The shares of red and of blue in luma, from ITU-R BT.601, BT.709 and BT.2020. */
+static const double luma_shares[][2] = {
+	[TM_MATRIX_BT601] = { 0.299, 0.114 },
+	[TM_MATRIX_BT709] = { 0.2126, 0.0722 },
+	[TM_MATRIX_BT2020] = { 0.2627, 0.0593 },
+};
+
+static void set_mix(struct tmi_colour *colour, enum tmi_mix mix, uint8_t a, uint8_t b, uint8_t c)
+{
+	colour->mix = mix;
+	colour->sources[0] = a;
+	colour->sources[1] = b;
+	colour->sources[2] = c;
+}
+
+/* The first channel's own chroma comes first, and the last one's last. */
+static struct matrix mix_yuv(struct tmi_colour *colour, const struct tm_frame_desc *src, bool bgr)
+{
+	const bool limited = src->range == TM_RANGE_LIMITED;
+	const double first = luma_shares[src->matrix][bgr], last = luma_shares[src->matrix][!bgr];
+	const double luma = limited ? 255. / 219 : 1, chroma = limited ? 255. / 224 : 1;
+	const double a = 2 * (1 - first) * chroma, c = 2 * (1 - last) * chroma;
+	const double green = 1 - first - last;
+
+	set_mix(colour, TMI_MIX_YUV, bgr ? 1 : 2, 0, bgr ? 2 : 1);
+	return (struct matrix){
+		{ { a, luma, 0 }, { -a * first / green, luma, -c * last / green }, { 0, luma, c } },
+		{ 128, limited ? 16 : 0, 128 }
+	};
+}
+
+static struct matrix choose_mix(struct tm_preprocessor *pre, bool bgr)
+{
+	const struct tmi_pixel_format *format = &tmi_pixel_formats[pre->src.format];
+	const int black = pre->src.range == TM_RANGE_LIMITED ? 16 : 0;
+	const double *shares = luma_shares[TM_MATRIX_BT601], gain = black ? 255. / 219 : 1;
+	const bool is_rgb = format->components == 3 && !format->shift_x;
+	struct matrix matrix = { { { gain, 0, 0 }, { 0, gain, 0 }, { 0, 0, gain } },
+				 { black, black, black } };
+
+	if (pre->output.channels == 1) {
+		set_mix(&pre->colour, TMI_MIX_GREY, 0, is_rgb, 2 * is_rgb);
+		if (is_rgb) {
+			matrix.factors[0][0] = gain * shares[0];
+			matrix.factors[0][1] = gain * (1 - shares[0] - shares[1]);
+			matrix.factors[0][2] = gain * shares[1];
+		}
+	} else if (format->shift_x) {
+		return mix_yuv(&pre->colour, &pre->src, bgr);
+	} else if (is_rgb) {
+		set_mix(&pre->colour, TMI_MIX_NONE, bgr ? 2 : 0, 1, bgr ? 0 : 2);
+	} else {
+		set_mix(&pre->colour, TMI_MIX_NONE, 0, 0, 0);
+	}
+	return matrix;
+}
+
+/*
+ * Makes a channel's word (pixel * gain + offset) * 2^bits, if that fits. The bias cancels just
+ * what the kernel's rounding makes of the zeros, so that black is black and grey has no tint.
+ */
+static bool fix_channel(struct tmi_colour *colour, const struct matrix *matrix, unsigned int c,
+			double gain, double offset, int bits)
+{
+	double bias = rint(offset * (1 << bits)), least = 0, most = 0;
+
+	for (int i = 0; i < 3; i++) {
+		const double factor =
+			rint(matrix->factors[c][i] * gain * (1 << (15 + bits - TMI_LINE_BITS)));
+
+		if (fabs(factor) > INT16_MAX)
+			return false;
+		colour->factors[c][i] = (int16_t)factor;
+		bias -= floor(matrix->zeros[i] * LINE_ONE * factor / 0x1p15 + 0.5);
+		*(factor < 0 ? &least : &most) += 255 * LINE_ONE * factor / 0x1p15;
+	}
+	if (bias + least < INT16_MIN + 2 || bias + most > INT16_MAX - 2)
+		return false;
+	colour->bias[c] = (int16_t)bias;
+	return true;
+}
+
+static double stored(const struct scaling *scaling, double pixel)
+{
+	return (pixel - scaling->mean) * scaling->gain + scaling->zero_point;
+}
+
+static int16_t to_byte(double value)
+{
+	return (int16_t)fmin(fmax(floor(value + 0.5), 0), 255);
+}
+
+/* Whether 8-bit results can be worked out in 16-bit words, with `bits` of fraction. */
+static bool fold_into_bytes(struct tm_preprocessor *pre, const struct matrix *matrix,
+			    const struct scaling *scalings, int bits)
+{
+	struct tmi_colour *colour = &pre->colour;
+
+	colour->shift = (uint8_t)bits;
+	colour->flip = pre->dst.type == TM_I8 ? 128 : 0;
+	for (unsigned int c = 0; c < pre->output.channels; c++) {
+		const double black = stored(&scalings[c], 0) + colour->flip;
+		const double white = stored(&scalings[c], 255) + colour->flip;
+
+		if (!fix_channel(colour, matrix, c, scalings[c].gain, black + 0.5, bits))
+			return false;
+		colour->low[c] = to_byte(fmin(black, white));
+		colour->high[c] = to_byte(fmax(black, white));
+	}
+	return true;
+}
+
+static void fold_into_floats(struct tm_preprocessor *pre, const struct matrix *matrix,
+			     const struct scaling *scalings)
+{
+	struct tmi_colour *colour = &pre->colour;
+
+	for (unsigned int c = 0; c < pre->output.channels; c++) {
+		double one = 1 << PIXEL_BITS; /* what a step of a pixel adds to the word */
+
+		if (colour->mix == TMI_MIX_NONE) {
+			one = LINE_ONE / matrix->factors[c][c];
+			colour->low[c] = (int16_t)(matrix->zeros[c] * LINE_ONE);
+		} else {
+			fix_channel(colour, matrix, c, 1, 0, PIXEL_BITS);
+			colour->low[c] = 0;
+		}
+		colour->high[c] = (int16_t)(colour->low[c] + rint(255 * one));
+		colour->mean[c] = (float)(colour->low[c] + scalings[c].mean * one);
+		colour->gain[c] = (float)(scalings[c].gain / one);
+		colour->zero_point[c] = (float)scalings[c].zero_point;
+	}
+}
+
+static int check_encoding(const struct tm_preprocessor *pre)
+{
+	const struct tm_frame_desc *src = &pre->src;
+
+	if (!tmi_pixel_formats[src->format].shift_x)
+		return 0;
+	if (src->matrix == TM_MATRIX_UNKNOWN && pre->output.channels > 1)
+		return tmi_fail(
+			EINVAL,
+			"the %s frame's colour matrix is unknown: set `matrix` to TM_MATRIX_BT601 or TM_MATRIX_BT709",
+			tm_pixel_format_name(src->format));
+	if (src->range == TM_RANGE_UNKNOWN)
+		return tmi_fail(
+			EINVAL,
+			"the %s frame's colour range is unknown: set `range` to TM_RANGE_LIMITED or TM_RANGE_FULL",
+			tm_pixel_format_name(src->format));
+	return 0;
+}
+
+static int read_scaling(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts,
+			unsigned int c, struct scaling *scaling)
+{
+	const bool scaled = opts->scale[0] != 0 || opts->scale[1] != 0 || opts->scale[2] != 0;
+	struct tm_desc real, element;
+	float fill;
+
+	*scaling = (struct scaling){ opts->mean[c],
+				     (scaled ? (double)opts->scale[c] : 1) / pre->scales[c],
+				     pre->zero_points[c] };
+	if (!(fabs(scaling->mean) < 1e30 && fabs(scaling->gain) < 1e30 && isfinite(opts->fill[c])))
+		return tmi_fail(EINVAL,
+				"channel %u has mean %g, scale %g and fill %g: give finite numbers",
+				c, opts->mean[c], opts->scale[c], opts->fill[c]);
+	if (scaled && opts->scale[c] == 0)
+		return tmi_fail(EINVAL, "channel %u has a scale of 0: give one for each channel",
+				c);
+	fill = (float)stored(scaling, opts->fill[c]);
+	return tm_desc_init(&real, TM_F32, TM_PLAIN, 0, NULL)			?:
+		       tm_desc_init(&element, pre->dst.type, TM_PLAIN, 0, NULL) ?:
+		       tm_convert(&real, &fill, &element, pre->output.fill[c], NULL);
+}
+
+int tmi_colour_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts)
+{
+	struct scaling scalings[3];
+	struct matrix matrix;
+	int err = check_encoding(pre);
+
+	for (unsigned int c = 0; !err && c < pre->output.channels; c++)
+		err = read_scaling(pre, opts, c, &scalings[c]);
+	if (err)
+		return err;
+	matrix = choose_mix(pre, opts->order == TM_ORDER_BGR);
+	/* With fewer bits than these, the terms' rounding could add up to a whole step. */
+	for (int bits = TMI_LINE_BITS; pre->output.size == 1 && bits >= 3; bits--) {
+		pre->colour.in_bytes = fold_into_bytes(pre, &matrix, scalings, bits);
+		if (pre->colour.in_bytes)
+			return 0;
+	}
+	fold_into_floats(pre, &matrix, scalings);
+	return 0;
+}

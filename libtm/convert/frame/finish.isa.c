@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: MIT
+/* Finishers: from lines to a row of the tensor. struct tmi_colour has the arithmetic. */
+#include "libtm/convert/frame/frame.h"
+#include "libtm/convert/frame/words.h"
+
+/* Runs a statement for each channel, which it knows as `c`. */
+#define EACH_CHANNEL(mix, ...)                                         \
+	do {                                                           \
+		const size_t channels = (mix) == TMI_MIX_GREY ? 1 : 3; \
+                                                                       \
+		VEC_UNROLL                                             \
+		for (size_t c = 0; c < channels; c++)                  \
+			__VA_ARGS__;                                   \
+	} while (0)
+
+/* A copy that the stores cannot alias, so that it may stay in registers. */
+struct constants {
+	vec_i16 weights[3], factors[3][3], bias[3], low[3], high[3];
+	vec_f32 mean[3], gain[3], zero_point[3];
+	vec_u8 flip;
+	int shift;
+};
+
+VEC_INLINE bool makes_bytes(enum tmi_store store)
+{
+	return store == TMI_STORE_BYTES || store == TMI_STORE_BYTES_INTERLEAVED;
+}
+
+VEC_INLINE void load_constants(enum tmi_store store, const struct tmi_colour *colour,
+			       const struct tmi_finishing *job, struct constants *k)
+{
+	const int repeat = makes_bytes(store) ? 0x101 : 1;
+
+	VEC_UNROLL
+	for (size_t c = 0; c < 3; c++) {
+		k->weights[c] = vec_splat_i16(job->weights[c]);
+		VEC_UNROLL
+		for (size_t i = 0; i < 3; i++)
+			k->factors[c][i] = vec_splat_i16(colour->factors[c][i]);
+		k->bias[c] = vec_splat_i16(colour->bias[c]);
+		k->low[c] = vec_splat_i16((int16_t)(colour->low[c] * repeat));
+		k->high[c] = vec_splat_i16((int16_t)(colour->high[c] * repeat));
+		k->mean[c] = vec_splat_f32(colour->mean[c]);
+		k->gain[c] = vec_splat_f32(colour->gain[c]);
+		k->zero_point[c] = vec_splat_f32(colour->zero_point[c]);
+	}
+	/* Without a gain to fold in, Y's product is the same in each channel. */
+	if (!makes_bytes(store))
+		k->factors[1][1] = k->factors[2][1] = k->factors[0][1];
+	k->flip = (vec_u8){ 0 } + colour->flip;
+	k->shift = colour->shift;
+}
+
+VEC_INLINE void load_lines(bool blends, const struct tmi_finishing *job, const struct constants *k,
+			   size_t x, vec_i16 lines[3])
+{
+	VEC_UNROLL
+	for (size_t i = 0; i < 3; i++) {
+		lines[i] = (vec_i16)vec_load(job->lines[0][i] + x);
+		if (blends)
+			lines[i] = vec_blend(lines[i], (vec_i16)vec_load(job->lines[1][i] + x),
+					     k->weights[i]);
+	}
+}
+
+/* The sum may wrap on its way, but ends in range. */
+VEC_INLINE vec_i16 mix_channel(enum tmi_mix mix, const struct constants *k, const vec_i16 lines[3],
+			       size_t c)
+{
+	vec_u16 sum = (vec_u16)k->bias[c];
+
+	VEC_UNROLL
+	for (size_t i = 0; i < 3; i++)
+		if (i == c || mix == TMI_MIX_GREY || (mix == TMI_MIX_YUV && (i == 1 || c == 1)))
+			sum += (vec_u16)vec_scale(lines[i], k->factors[c][i]);
+	return (vec_i16)sum;
+}
+
+VEC_INLINE vec_u8 channel_bytes(enum tmi_mix mix, const struct constants *k, vec_i16 lines[2][3],
+				size_t c)
+{
+	const vec_u8 bytes = vec_narrow(mix_channel(mix, k, lines[0], c) >> k->shift,
+					mix_channel(mix, k, lines[1], c) >> k->shift);
+
+	return vec_clamp_bytes(bytes, (vec_u8)k->low[c], (vec_u8)k->high[c]) ^ k->flip;
+}
+
+VEC_INLINE void store_floats(enum tmi_mix mix, enum tmi_store store, const struct constants *k,
+			     vec_i16 lines[2][3], size_t c, enum tm_type type, char *to)
+{
+	vec_f32 reals[4];
+	vec_i32 ints[4];
+
+	VEC_UNROLL
+	for (size_t half = 0; half < 2; half++)
+		vec_widen(vec_clamp_words(mix == TMI_MIX_NONE ? lines[half][c] :
+								mix_channel(mix, k, lines[half], c),
+					  k->low[c], k->high[c]),
+			  &ints[2 * half]);
+	VEC_EACH(reals[i] = (vec_to_f32(ints[i]) - k->mean[c]) * k->gain[c]);
+	if (store == TMI_STORE_ANY)
+		VEC_EACH(reals[i] += k->zero_point[c]);
+	vec_store_floats(type, to, reals);
+}
+
+VEC_INLINE void store_interleaved(char *to, const vec_u8 channels[3])
+{
+#ifdef TMI_BUILD_NEON
+	vst3q_u8((uint8_t *)to, (uint8x16x3_t){ { channels[0], channels[1], channels[2] } });
+#else
+	/* Each byte goes to the place that it has in one of three lanes, and is picked from there. */
+	static const char places[3][VEC_LANE_BYTES] = {
+		{ 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10, 5 },
+		{ 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10 },
+		{ 10, 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15 },
+	};
+	static const uint8_t thirds[VEC_LANE_BYTES + 2] = {
+		[0] = 0xff, [3] = 0xff, [6] = 0xff, [9] = 0xff, [12] = 0xff, [15] = 0xff
+	};
+	vec_u8 placed[3], masks[3];
+
+	VEC_UNROLL
+	for (size_t c = 0; c < 3; c++) {
+		placed[c] = vec_lookup(channels[c], vec_load_lanes(places[c], 0));
+		masks[c] = vec_load_lanes((const char *)thirds + c, 0);
+	}
+	VEC_UNROLL
+	for (size_t i = 0; i < 3; i++)
+		vec_store_lanes(to + i * VEC_LANE_BYTES, (ptrdiff_t)3 * VEC_LANE_BYTES,
+				vec_select(masks[i], placed[0],
+					   vec_select(masks[(i + 2) % 3], placed[1], placed[2])));
+#endif
+}
+
+VEC_INLINE void finish_row(enum tmi_mix mix, enum tmi_store store, bool blends,
+			   const struct tmi_colour *colour, const struct tmi_finishing *theirs)
+{
+	const struct tmi_finishing job = *theirs;
+	const enum tm_type type = makes_bytes(store)	 ? TM_U8 :
+				  store == TMI_STORE_F32 ? TM_F32 :
+				  store == TMI_STORE_F16 ? TM_F16 :
+							   job.type;
+	const size_t size = type == TM_F32 ? 4 : type <= TM_U8 ? 1 : 2;
+	const size_t last = job.count - VEC_BYTES;
+	struct constants k;
+
+	load_constants(store, colour, &job, &k);
+	/* The last chunk overlaps the one before it. */
+	for (size_t x = 0;; x = MIN(x + VEC_BYTES, last)) {
+		char *to = job.dst + x * size;
+		vec_i16 lines[2][3];
+		vec_u8 bytes[3];
+
+		load_lines(blends, &job, &k, x, lines[0]);
+		load_lines(blends, &job, &k, x + VEC_WORDS, lines[1]);
+		if (store == TMI_STORE_BYTES_INTERLEAVED) {
+			EACH_CHANNEL(mix, bytes[c] = channel_bytes(mix, &k, lines, c));
+			store_interleaved(job.dst + 3 * x, bytes);
+		} else if (store == TMI_STORE_BYTES) {
+			EACH_CHANNEL(mix, vec_store(to + (ptrdiff_t)c * job.channel_step,
+						    channel_bytes(mix, &k, lines, c)));
+		} else {
+			EACH_CHANNEL(mix, store_floats(mix, store, &k, lines, c, type,
+						       to + (ptrdiff_t)c * job.channel_step));
+		}
+		if (x == last)
+			break;
+	}
+}
+
+VEC_INLINE void finish(enum tmi_mix mix, enum tmi_store store, const struct tmi_colour *colour,
+		       const struct tmi_finishing *job)
+{
+	if (store == TMI_STORE_ANY || job->weights[0] | job->weights[1] | job->weights[2])
+		finish_row(mix, store, true, colour, job);
+	else
+		finish_row(mix, store, false, colour, job);
+}
+
+#define DEFINE_FINISHER(mix, store)                                         \
+	static void finish_##mix##_##store(const struct tmi_colour *colour, \
+					   const struct tmi_finishing *job) \
+	{                                                                   \
+		finish(TMI_MIX_##mix, TMI_STORE_##store, colour, job);      \
+	}
+#define LIST_FINISHER(mix, store) [TMI_MIX_##mix][TMI_STORE_##store] = finish_##mix##_##store,
+
+/* clang-format off */
+#define EACH_PLANAR(apply, mix) apply(mix, BYTES) apply(mix, F32) apply(mix, F16) apply(mix, ANY)
+#if VEC_HAS_LOOKUP
+#define EACH_INTERLEAVED(apply) apply(NONE, BYTES_INTERLEAVED) apply(YUV, BYTES_INTERLEAVED)
+#else
+#define EACH_INTERLEAVED(apply)
+#endif
+#define EACH_FINISHER(apply) \
+	EACH_PLANAR(apply, NONE) EACH_PLANAR(apply, YUV) EACH_PLANAR(apply, GREY) \
+	EACH_INTERLEAVED(apply)
+
+EACH_FINISHER(DEFINE_FINISHER)
+
+const struct tmi_finishers TMI_ISA_NAME(tmi_finishers) = { { EACH_FINISHER(LIST_FINISHER) } };
+/* clang-format on */

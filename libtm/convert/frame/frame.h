@@ -1,0 +1,169 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A frame's conversion, reduced to tables.
+ *
+ * The picture is made a row of a strip at a time, in two steps. A sampler for each plane resizes
+ * source rows into lines, which hold a 16-bit word for each column of each component and stay in
+ * the first-level cache. A finisher blends two sets of lines, mixes the components into channels,
+ * and stores them. Rows and columns that no tap reaches are never read.
+ */
+#ifndef LIBTM_CONVERT_FRAME_FRAME_H
+#define LIBTM_CONVERT_FRAME_FRAME_H
+
+#include <libtm/preprocess.h>
+
+#include "libtm/convert/plan.h"
+#include "libtm/descriptor/pixel.h"
+
+#define TMI_STRIP 1024 /* columns */
+#define TMI_COLUMN_GROUP 64 /* the most that a kernel takes at once; tables are padded to it */
+#define TMI_LINE_BITS 6 /* a line's words have this many bits of fraction */
+#define TMI_WINDOW_BYTES 16
+
+/* A row or column of the picture is first + (second - first) * weight / 2^15 of the frame's. */
+struct tmi_tap {
+	uint16_t first, second;
+	int16_t weight; /* 0 if the two are the same */
+};
+
+/* One call of a sampler. */
+struct tmi_sampling {
+	const uint8_t *rows[2]; /* the second is NULL, or is blended in by `weight` */
+	int16_t weight;
+	ptrdiff_t ahead[2]; /* from each row to one that is worth prefetching */
+	size_t start, count; /* columns */
+	int16_t (*lines)[TMI_STRIP];
+};
+
+struct tmi_sampler;
+typedef void tmi_sample_fn(const struct tmi_sampler *sampler, const struct tmi_sampling *job);
+
+/*
+ * Each lane of a vector makes 8 columns, by looking their taps up in `loads` runs of the row's
+ * bytes. These are 1, 2 or 4 whole windows, or 8 halves of a window with a column in each.
+ */
+struct tmi_sampler {
+	tmi_sample_fn *sample;
+	unsigned int first_component, components;
+	unsigned int loads; /* 0: a sample at a time */
+	unsigned int row_shift;
+	struct {
+		uint8_t first, step, shift;
+	} layout[3];
+	const struct tmi_tap *columns;
+	const int16_t *weights; /* those of `columns`, or NULL if all are 0 */
+	const uint32_t *offsets; /* [vector][load][lane] */
+	const uint8_t *indices; /* [vector][window][lookup][lane][byte] */
+};
+
+/* Lookups in one window give 16 bytes each, and a column takes two for each component. */
+static inline unsigned int tmi_lookups_of_window(unsigned int windows, unsigned int components)
+{
+	return (components + windows - 1) / windows;
+}
+
+enum tmi_mix {
+	TMI_MIX_NONE, /* channel c comes of component c */
+	TMI_MIX_YUV, /* and of Y; the middle channel comes of all three */
+	TMI_MIX_GREY, /* one channel, of all three */
+	TMI_MIXES
+};
+
+/*
+ * word = bias + the sum of line * factor / 2^15, over the components that `mix` says.
+ * In bytes, the result is clamp(word >> shift, low, high) ^ flip.
+ * Otherwise it is (clamp(word, low, high) - mean) * gain + zero_point; without a mix, word = line.
+ */
+struct tmi_colour {
+	enum tmi_mix mix;
+	bool in_bytes;
+	uint8_t shift, flip;
+	uint8_t sources[3]; /* the component that is in each place of the mix */
+	int16_t factors[3][3], bias[3], low[3], high[3];
+	float mean[3], gain[3], zero_point[3];
+};
+
+/* One call of a finisher. */
+struct tmi_finishing {
+	const int16_t *lines[2][3];
+	int16_t weights[3]; /* of each second line */
+	size_t count; /* at least a vector's bytes */
+	char *dst;
+	ptrdiff_t channel_step; /* unless it interleaves */
+	enum tm_type type;
+};
+
+typedef void tmi_finish_fn(const struct tmi_colour *colour, const struct tmi_finishing *job);
+
+enum tmi_store {
+	TMI_STORE_BYTES,
+	TMI_STORE_BYTES_INTERLEAVED,
+	TMI_STORE_F32,
+	TMI_STORE_F16,
+	TMI_STORE_ANY,
+	TMI_STORES
+};
+
+struct tmi_samplers {
+	unsigned int lanes; /* 0 if lookups are slow */
+	tmi_sample_fn *singly;
+	tmi_sample_fn *by_windows[3][4]; /* [components - 1][log2(loads)] */
+};
+
+struct tmi_finishers {
+	tmi_finish_fn *finish[TMI_MIXES][TMI_STORES]; /* NULL where there is none */
+};
+
+TMI_ISA_DECLARE(const struct tmi_samplers, tmi_samplers);
+TMI_ISA_DECLARE(const struct tmi_finishers, tmi_finishers);
+
+/* The image that is written. Steps are in bytes. */
+struct tmi_output {
+	const struct tmi_kernels *kernels;
+	tmi_finish_fn *finish;
+	int32_t width, height;
+	unsigned int channels;
+	size_t size; /* of an element */
+	size_t pad; /* bytes to zero after each pixel's channels */
+	size_t origin;
+	ptrdiff_t channel_step, column_step, row_step;
+	bool staged; /* the finisher writes to a buffer, which is then moved into place */
+	char fill[3][sizeof(float)];
+	size_t gaps_origin;
+	struct tmi_gaps gaps;
+};
+
+struct tm_preprocessor {
+	struct tm_frame_desc src;
+	struct tm_desc dst;
+	float scales[3]; /* of `dst` */
+	int32_t zero_points[3];
+	struct tm_preprocess_mapping mapping;
+	unsigned int threads;
+	struct tmi_tap *rows;
+	bool rows_recur; /* neighbouring rows of the picture share rows of the frame */
+	unsigned int sampler_count;
+	struct tmi_sampler samplers[TM_MAX_PLANES];
+	struct tmi_colour colour;
+	struct tmi_output output;
+	void *tables[1 + TM_MAX_PLANES]; /* to free */
+};
+
+/* These fill in a preprocessor that has its descriptors, in this order. */
+int tmi_output_init(struct tm_preprocessor *pre, unsigned int image);
+int tmi_colour_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts);
+int tmi_geometry_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts);
+void tmi_output_choose_finisher(struct tm_preprocessor *pre);
+
+/* Finishes columns from `x` of row `y`, in the tensor's coordinates. job->count may be small. */
+void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job, char *dst,
+		      size_t x, size_t y);
+
+/* A share of all that is not the picture: the border and the padding. */
+void tmi_output_surround(const struct tm_preprocessor *pre, char *dst, unsigned int part,
+			 unsigned int parts);
+
+void tmi_preprocess(const struct tm_preprocessor *pre, const void *const *buffers, char *dst,
+		    unsigned int part, unsigned int parts);
+
+#endif

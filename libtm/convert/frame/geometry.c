@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: MIT
+/* Where the picture lands, which samples each of its pixels takes, and how to gather them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "libtm/base/error.h"
+#include "libtm/convert/frame/frame.h"
+
+#define LANE_COLUMNS 8
+#define NO_BYTE 0x80
+
+static int read_crop(const struct tm_frame_desc *src, const struct tm_rect *asked,
+		     struct tm_rect *crop)
+{
+	*crop = *asked;
+	if (!(crop->x | crop->y | crop->width | crop->height))
+		*crop = (struct tm_rect){ 0, 0, (int32_t)src->width, (int32_t)src->height };
+	if (crop->width < 1 || crop->height < 1)
+		return tmi_fail(EINVAL, "the crop of %dx%d is empty", crop->width, crop->height);
+	if (!range_fits((uint64_t)crop->x, (uint64_t)crop->width, src->width) ||
+	    !range_fits((uint64_t)crop->y, (uint64_t)crop->height, src->height))
+		return tmi_fail(EINVAL, "the crop of %dx%d at (%d, %d) leaves the %ux%u frame",
+				crop->width, crop->height, crop->x, crop->y, src->width,
+				src->height);
+	return 0;
+}
+
+/* length * to / from, to the nearest pixel but at least one. */
+static int32_t scaled(int64_t length, int64_t to, int64_t from)
+{
+	return (int32_t)MAX((2 * length * to + from) / (2 * from), 1);
+}
+
+static void place(struct tm_preprocess_mapping *mapping, int32_t width, int32_t height,
+		  enum tm_fit fit)
+{
+	const struct tm_rect *crop = &mapping->crop;
+	struct tm_rect *picture = &mapping->picture;
+
+	*picture = (struct tm_rect){ 0, 0, width, height };
+	if (fit != TM_FIT_STRETCH) {
+		picture->width = MIN(scaled(crop->width, height, crop->height), width);
+		picture->height = MIN(scaled(crop->height, width, crop->width), height);
+	}
+	if (fit == TM_FIT_LETTERBOX) {
+		picture->x = (width - picture->width) / 2;
+		picture->y = (height - picture->height) / 2;
+	}
+	mapping->scale_x = (double)crop->width / picture->width;
+	mapping->scale_y = (double)crop->height / picture->height;
+	mapping->offset_x = crop->x - picture->x * mapping->scale_x;
+	mapping->offset_y = crop->y - picture->y * mapping->scale_y;
+}
+
+/* Maps `count` pixels onto `length` from `start`, in integers so that every processor agrees. */
+static void find_taps(struct tmi_tap *taps, int64_t count, int64_t start, int64_t length,
+		      enum tm_filter filter)
+{
+	for (int64_t i = 0; i < count; i++) {
+		const int64_t centre = (2 * i + 1) * length; /* in units of 1 / (2 * count) */
+		int64_t at; /* in units of 2^-15 */
+
+		if (filter == TM_FILTER_NEAREST)
+			at = centre / (2 * count) << 15;
+		else
+			at = MIN(((MAX(centre - count, 0) << 15) + count) / (2 * count),
+				 (length - 1) << 15);
+		taps[i].first = (uint16_t)(start + (at >> 15));
+		taps[i].weight = (int16_t)(at & 0x7fff);
+		taps[i].second = (uint16_t)(taps[i].first + (taps[i].weight != 0));
+	}
+}
+
+static uint32_t byte_of(const struct tmi_sampler *sampler, unsigned int component, uint32_t x)
+{
+	return sampler->layout[component].first +
+	       (x >> sampler->layout[component].shift) * sampler->layout[component].step;
+}
+
+/* The lowest and the highest byte of a pixel. */
+static uint32_t end_of(const struct tmi_sampler *sampler, uint32_t x, bool highest)
+{
+	uint32_t end = byte_of(sampler, 0, x);
+
+	for (unsigned int c = 1; c < sampler->components; c++)
+		end = highest ? MAX(end, byte_of(sampler, c, x)) : MIN(end, byte_of(sampler, c, x));
+	return end;
+}
+
+/* The fewest loads whose windows hold every tap. */
+static unsigned int count_loads(const struct tmi_sampler *sampler, size_t count)
+{
+	unsigned int loads = 1;
+
+	for (size_t x = 0; x < count && loads < LANE_COLUMNS;) {
+		const size_t next = x + LANE_COLUMNS / loads;
+
+		if (end_of(sampler, sampler->columns[next - 1].second, true) -
+			    end_of(sampler, sampler->columns[x].first, false) <
+		    TMI_WINDOW_BYTES)
+			x = next;
+		else
+			loads *= 2;
+	}
+	return loads;
+}
+
+/*
+ * Fills in one lane of a vector's tables. A window's lookups give a pair of bytes for each of its
+ * columns, first of one component and then of the next.
+ */
+static void describe_lane(const struct tmi_sampler *sampler, const struct tmi_tap *taps,
+			  uint32_t row_bytes, size_t lanes, uint32_t *offsets, uint8_t *indices)
+{
+	const unsigned int loads = sampler->loads, windows = MIN(loads, 4);
+	const unsigned int lookups = tmi_lookups_of_window(windows, sampler->components);
+	const unsigned int load_bytes = TMI_WINDOW_BYTES * windows / loads;
+	const unsigned int load_columns = LANE_COLUMNS / loads, columns = LANE_COLUMNS / windows;
+	uint32_t offset = 0;
+
+	for (size_t window = 0; window < windows; window++) {
+		uint8_t bytes[3][TMI_WINDOW_BYTES], *pairs = (uint8_t *)bytes;
+
+		memset(bytes, NO_BYTE, sizeof(bytes));
+		for (size_t x = 0; x < columns; x++, taps++) {
+			if (!(x & (load_columns - 1))) {
+				/* No load leaves the row. */
+				offset = MIN(end_of(sampler, taps->first, false),
+					     row_bytes - load_bytes);
+				*offsets = offset;
+				offsets += lanes;
+				offset -= x ? load_bytes : 0;
+			}
+			for (unsigned int c = 0; c < sampler->components; c++) {
+				uint8_t *pair = pairs + 2 * ((size_t)c * columns + x);
+
+				pair[0] = (uint8_t)(byte_of(sampler, c, taps->first) - offset);
+				if (sampler->weights)
+					pair[1] = (uint8_t)(byte_of(sampler, c, taps->second) -
+							    offset);
+			}
+		}
+		for (size_t i = 0; i < lookups; i++, indices += lanes * TMI_WINDOW_BYTES)
+			memcpy(indices, bytes[i], TMI_WINDOW_BYTES);
+	}
+}
+
+static void *new_table(size_t size)
+{
+	return aligned_alloc(64, (size_t)align_up(size, 64));
+}
+
+static int plan_gathering(struct tmi_sampler *sampler, size_t count, uint32_t row_bytes,
+			  void **table)
+{
+	static const struct tmi_samplers *const builds[] = TMI_ISA_TABLE(tmi_samplers);
+	const struct tmi_samplers *kernels = builds[tmi_isa()];
+	const size_t lanes = kernels->lanes, lane_count = count / LANE_COLUMNS;
+	size_t windows, lookups;
+	uint32_t *offsets;
+	uint8_t *indices;
+
+	sampler->sample = kernels->singly;
+	if (!lanes || row_bytes < TMI_WINDOW_BYTES)
+		return 0;
+	sampler->loads = count_loads(sampler, count);
+	sampler->sample =
+		kernels->by_windows[sampler->components - 1][__builtin_ctz(sampler->loads)];
+	windows = MIN(sampler->loads, 4);
+	lookups = windows * tmi_lookups_of_window((unsigned int)windows, sampler->components);
+	*table = new_table(lane_count *
+			   (lookups * TMI_WINDOW_BYTES + sampler->loads * sizeof(*offsets)));
+	if (!*table)
+		return tmi_fail_nomem();
+	sampler->indices = indices = *table;
+	sampler->offsets = offsets = (void *)(indices + lane_count * lookups * TMI_WINDOW_BYTES);
+	for (size_t first = 0; first < lane_count; first += lanes)
+		for (size_t lane = 0; lane < lanes; lane++)
+			describe_lane(sampler, sampler->columns + (first + lane) * LANE_COLUMNS,
+				      row_bytes, lanes, offsets + first * sampler->loads + lane,
+				      indices + (first * lookups + lane) * TMI_WINDOW_BYTES);
+	return 0;
+}
+
+/* Groups by plane the components that the colours need. */
+static void list_samplers(struct tm_preprocessor *pre)
+{
+	const struct tmi_pixel_format *format = &tmi_pixel_formats[pre->src.format];
+	const uint8_t *sources = pre->colour.sources;
+	const unsigned int last = MAX(MAX(sources[0], sources[1]), sources[2]);
+
+	for (unsigned int c = 0; c <= last; c++) {
+		const struct tmi_component *component = &format->component[c];
+		struct tmi_sampler *sampler = &pre->samplers[component->plane];
+		const unsigned int at = sampler->components++;
+
+		sampler->first_component = c - at;
+		sampler->row_shift = c ? format->shift_y : 0;
+		sampler->layout[at].first = component->first;
+		sampler->layout[at].step = component->step;
+		sampler->layout[at].shift = c ? format->shift_x : 0;
+		pre->sampler_count = component->plane + 1u;
+	}
+}
+
+int tmi_geometry_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts)
+{
+	const struct tm_rect *crop = &pre->mapping.crop, *picture = &pre->mapping.picture;
+	int err = read_crop(&pre->src, &opts->crop, &pre->mapping.crop);
+	struct tmi_tap *columns;
+	bool blends = false;
+	int16_t *weights;
+	size_t count;
+
+	if (err)
+		return err;
+	place(&pre->mapping, pre->output.width, pre->output.height, opts->fit);
+	count = (size_t)align_up((uint64_t)picture->width, TMI_COLUMN_GROUP);
+	weights = pre->tables[0] = new_table(count * sizeof(*weights) +
+					     (count + (size_t)picture->height) * sizeof(*columns));
+	if (!weights)
+		return tmi_fail_nomem();
+	columns = (void *)(weights + count);
+	pre->rows = columns + count;
+	pre->rows_recur = crop->height < 2 * picture->height;
+	find_taps(pre->rows, picture->height, crop->y, crop->height, opts->filter);
+	find_taps(columns, picture->width, crop->x, crop->width, opts->filter);
+	for (size_t x = 0; x < count; x++) {
+		columns[x] = columns[MIN(x, (size_t)picture->width - 1)];
+		weights[x] = columns[x].weight;
+		blends |= weights[x] != 0;
+	}
+	list_samplers(pre);
+	for (unsigned int i = 0; !err && i < pre->sampler_count; i++) {
+		const struct tmi_plane_shape shape = tmi_plane_shape(&pre->src, i);
+
+		pre->samplers[i].columns = columns;
+		pre->samplers[i].weights = blends ? weights : NULL;
+		err = plan_gathering(&pre->samplers[i], count, shape.columns * shape.column_bytes,
+				     &pre->tables[1 + i]);
+	}
+	return err;
+}

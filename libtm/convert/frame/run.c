@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT
+/* The walk over the picture: which rows to sample, and which to keep. */
+#include "libtm/convert/frame/frame.h"
+#include "libtm/convert/parallel.h"
+
+#define NO_ROW UINT32_MAX
+
+struct strip {
+	/* Two rows that are blended are neighbours, so a row's parity chooses its set of lines. */
+	int16_t lines[2][3][TMI_STRIP] __attribute__((aligned(64)));
+	uint32_t held[2][TM_MAX_PLANES]; /* the row that is in each set */
+	const uint8_t *planes[TM_MAX_PLANES];
+	struct tmi_sampling sampling;
+	/* For each component, the two lines that make the next row of the picture. */
+	const int16_t *ready[2][3];
+	int16_t weights[3];
+};
+
+static void sample_plane(const struct tm_preprocessor *pre, struct strip *strip, unsigned int plane,
+			 const struct tmi_tap *tap, const struct tmi_tap *next)
+{
+	const struct tmi_sampler *sampler = &pre->samplers[plane];
+	const unsigned int first = sampler->first_component, shift = sampler->row_shift;
+	const uint32_t rows[2] = { tap->first >> shift, tap->second >> shift };
+	const ptrdiff_t pitch = (ptrdiff_t)pre->src.planes[plane].pitch;
+	const bool blends = rows[0] != rows[1];
+	struct tmi_sampling *job = &strip->sampling;
+	unsigned int sets[2] = { 0, 0 };
+
+	if (pre->rows_recur) {
+		job->rows[1] = NULL;
+		for (unsigned int i = 0; i < 2; i++) {
+			sets[i] = rows[i] % 2;
+			if (strip->held[sets[i]][plane] == rows[i])
+				continue;
+			strip->held[sets[i]][plane] = rows[i];
+			job->rows[0] = strip->planes[plane] + (ptrdiff_t)rows[i] * pitch;
+			job->ahead[0] = 2 * pitch;
+			job->lines = &strip->lines[sets[i]][first];
+			sampler->sample(sampler, job);
+		}
+	} else {
+		job->rows[0] = strip->planes[plane] + (ptrdiff_t)rows[0] * pitch;
+		job->rows[1] = blends ? job->rows[0] + pitch : NULL;
+		job->weight = tap->weight;
+		job->ahead[0] = (ptrdiff_t)((next->first >> shift) - rows[0]) * pitch;
+		job->ahead[1] = (ptrdiff_t)((next->second >> shift) - rows[1]) * pitch;
+		job->lines = &strip->lines[0][first];
+		sampler->sample(sampler, job);
+	}
+	for (unsigned int c = first; c < first + sampler->components; c++) {
+		strip->ready[0][c] = strip->lines[sets[0]][c];
+		strip->ready[1][c] = strip->lines[sets[1]][c];
+		strip->weights[c] = sets[0] != sets[1] ? tap->weight : 0;
+	}
+}
+
+static void make_strip(const struct tm_preprocessor *pre, struct strip *strip, char *dst,
+		       size_t first_row, size_t end_row)
+{
+	const struct tm_rect *picture = &pre->mapping.picture;
+	struct tmi_finishing job;
+
+	job.count = strip->sampling.count;
+	/* What is staged is finished a whole group at a time. */
+	if (pre->output.staged)
+		strip->sampling.count = (size_t)align_up(job.count, TMI_COLUMN_GROUP);
+	for (unsigned int plane = 0; plane < pre->sampler_count; plane++)
+		strip->held[0][plane] = strip->held[1][plane] = NO_ROW;
+	for (size_t y = first_row; y < end_row; y++) {
+		for (unsigned int plane = 0; plane < pre->sampler_count; plane++)
+			sample_plane(pre, strip, plane, &pre->rows[y],
+				     &pre->rows[MIN(y + 1, end_row - 1)]);
+		for (size_t i = 0; i < 3; i++) {
+			job.lines[0][i] = strip->ready[0][pre->colour.sources[i]];
+			job.lines[1][i] = strip->ready[1][pre->colour.sources[i]];
+			job.weights[i] = strip->weights[pre->colour.sources[i]];
+		}
+		tmi_output_write(pre, &job, dst, (size_t)picture->x + strip->sampling.start,
+				 (size_t)picture->y + y);
+	}
+}
+
+void tmi_preprocess(const struct tm_preprocessor *pre, const void *const *buffers, char *dst,
+		    unsigned int part, unsigned int parts)
+{
+	const size_t width = (size_t)pre->mapping.picture.width;
+	const size_t height = (size_t)pre->mapping.picture.height;
+	struct strip strip;
+
+	tmi_output_surround(pre, dst, part, parts);
+	for (unsigned int i = 0; i < pre->sampler_count; i++)
+		strip.planes[i] = (const uint8_t *)buffers[pre->src.planes[i].buffer] +
+				  pre->src.planes[i].offset;
+	for (size_t x = 0, count; x < width; x += count) {
+		count = MIN(width - x, TMI_STRIP);
+		/* The last strip is never narrower than a group. */
+		if (x + count < width && width - x - count < TMI_COLUMN_GROUP)
+			count -= TMI_COLUMN_GROUP;
+		strip.sampling.start = x;
+		strip.sampling.count = count;
+		make_strip(pre, &strip, dst, tmi_part_start(height, part, parts),
+			   tmi_part_start(height, part + 1, parts));
+	}
+}

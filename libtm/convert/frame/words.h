@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The vector layer's primitives for 16-bit fixed point:
+ *
+ *	vec_scale(a, b)			a * b / 2^15, rounded half up; one of them is not -2^15
+ *	vec_pair_low(v)			each word's low byte, times 64
+ *	vec_pair_rise(v)		its high byte less its low byte, times 64
+ *	vec_narrow(a, b)		two vectors of words as one of bytes, saturated to unsigned
+ *	vec_widen(v, out)		words that are not negative, as two vectors of 32 bits
+ *	vec_clamp_words(v, low, high), vec_clamp_bytes(v, low, high)
+ *	vec_gather_lanes(p, at)		lane k from p + at[k]
+ *	vec_gather_halves(p, at)	its halves from p + at[k] and p + at[VEC_LANES + k]
+ */
+#ifndef LIBTM_CONVERT_FRAME_WORDS_H
+#define LIBTM_CONVERT_FRAME_WORDS_H
+
+#include "libtm/convert/vector/types.h"
+
+#define VEC_WORDS (VEC_BYTES / 2)
+
+VEC_INLINE vec_i16 vec_splat_i16(int16_t value)
+{
+	return (vec_i16){ 0 } + value;
+}
+
+VEC_INLINE int64_t load_half_lane(const uint8_t *from)
+{
+	int64_t bits;
+
+	memcpy(&bits, from, sizeof(bits));
+	return bits;
+}
+
+#if defined(TMI_BUILD_AVX512) || defined(TMI_BUILD_AVX2)
+
+VEC_INLINE vec_i16 vec_scale(vec_i16 a, vec_i16 b)
+{
+	return (vec_i16)X86(mulhrs_epi16)((x86_int)a, (x86_int)b);
+}
+
+VEC_INLINE vec_i16 vec_pair_low(vec_u8 pairs)
+{
+	return (vec_i16)X86(maddubs_epi16)((x86_int)pairs, (x86_int)vec_splat_i16(64));
+}
+
+VEC_INLINE vec_i16 vec_pair_rise(vec_u8 pairs)
+{
+	return (vec_i16)X86(maddubs_epi16)((x86_int)pairs,
+					   (x86_int)vec_splat_i16(64 << 8 | (uint8_t)-64));
+}
+
+VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
+{
+	return x86_order_2(X86(packus_epi16)((x86_int)a, (x86_int)b));
+}
+
+VEC_INLINE vec_i16 vec_clamp_words(vec_i16 value, vec_i16 low, vec_i16 high)
+{
+	return (vec_i16)X86(min_epi16)(X86(max_epi16)((x86_int)value, (x86_int)low), (x86_int)high);
+}
+
+VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
+{
+	return (vec_u8)X86(min_epu8)(X86(max_epu8)((x86_int)value, (x86_int)low), (x86_int)high);
+}
+
+VEC_INLINE __m256i x86_gather_two_lanes(const uint8_t *row, const uint32_t *at)
+{
+	return _mm256_inserti128_si256(_mm256_castsi128_si256(x86_load_128(row + at[0])),
+				       x86_load_128(row + at[1]), 1);
+}
+
+/* Broadcasts are plain loads, and blends run on any port. */
+VEC_INLINE __m256i x86_gather_four_halves(const uint8_t *row, const uint32_t *at)
+{
+	const __m256i a = _mm256_set1_epi64x(load_half_lane(row + at[0]));
+	const __m256i b = _mm256_set1_epi64x(load_half_lane(row + at[VEC_LANES]));
+	const __m256i c = _mm256_set1_epi64x(load_half_lane(row + at[1]));
+	const __m256i d = _mm256_set1_epi64x(load_half_lane(row + at[VEC_LANES + 1]));
+
+	return _mm256_blend_epi32(_mm256_blend_epi32(a, b, 0x0c), _mm256_blend_epi32(c, d, 0xc0),
+				  0xf0);
+}
+
+#if VEC_BYTES == 64
+#define X86_GATHER(two_lanes, row, at)                                          \
+	(vec_u8) _mm512_inserti64x4(_mm512_castsi256_si512(two_lanes(row, at)), \
+				    two_lanes(row, (at) + 2), 1)
+
+/* Puts the first half's words in the low halves of the lanes. */
+VEC_INLINE vec_u8 vec_spread(vec_i16 value)
+{
+	const vec_i32 order = { 0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15 };
+
+	return (vec_u8)_mm512_permutexvar_epi32((__m512i)order, (__m512i)value);
+}
+#else
+#define X86_GATHER(two_lanes, row, at) (vec_u8) two_lanes(row, at)
+#define vec_spread(value) x86_order_2((x86_int)(value))
+#endif
+
+VEC_INLINE vec_u8 vec_gather_lanes(const uint8_t *row, const uint32_t *at)
+{
+	return X86_GATHER(x86_gather_two_lanes, row, at);
+}
+
+VEC_INLINE vec_u8 vec_gather_halves(const uint8_t *row, const uint32_t *at)
+{
+	return X86_GATHER(x86_gather_four_halves, row, at);
+}
+
+#else
+
+#define vec_spread(value) ((vec_u8)(value))
+
+VEC_INLINE vec_i16 vec_pair_low(vec_u8 pairs)
+{
+	return ((vec_i16)pairs & 0xff) << 6;
+}
+
+VEC_INLINE vec_i16 vec_pair_rise(vec_u8 pairs)
+{
+	return (vec_i16)((vec_u16)pairs >> 8 << 6) - vec_pair_low(pairs);
+}
+
+VEC_INLINE vec_u8 vec_gather_lanes(const uint8_t *row, const uint32_t *at)
+{
+	return vec_load(row + at[0]);
+}
+
+VEC_INLINE vec_u8 vec_gather_halves(const uint8_t *row, const uint32_t *at)
+{
+	return (vec_u8)(vec_u64){ (uint64_t)load_half_lane(row + at[0]),
+				  (uint64_t)load_half_lane(row + at[1]) };
+}
+
+#ifdef TMI_BUILD_NEON
+
+VEC_INLINE vec_i16 vec_scale(vec_i16 a, vec_i16 b)
+{
+	return (vec_i16)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
+{
+	return (vec_u8)vqmovun_high_s16(vqmovun_s16((int16x8_t)a), (int16x8_t)b);
+}
+
+VEC_INLINE vec_i16 vec_clamp_words(vec_i16 value, vec_i16 low, vec_i16 high)
+{
+	return (vec_i16)vminq_s16(vmaxq_s16((int16x8_t)value, (int16x8_t)low), (int16x8_t)high);
+}
+
+VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
+{
+	return (vec_u8)vminq_u8(vmaxq_u8((uint8x16_t)value, (uint8x16_t)low), (uint8x16_t)high);
+}
+
+#else
+
+VEC_INLINE vec_i16 vec_scale(vec_i16 a, vec_i16 b)
+{
+	int16_t x[VEC_WORDS], y[VEC_WORDS];
+	vec_i16 high;
+
+	/* On arrays, compilers see that this is one instruction. */
+	memcpy(x, &a, sizeof(x));
+	memcpy(y, &b, sizeof(y));
+#pragma omp simd
+	for (int i = 0; i < VEC_WORDS; i++)
+		x[i] = (int16_t)(x[i] * y[i] >> 16);
+	memcpy(&high, x, sizeof(high));
+	return high + high + (vec_i16)((((vec_u16)a * (vec_u16)b >> 14) + 1) >> 1);
+}
+
+VEC_INLINE vec_i16 vec_clamp_words(vec_i16 value, vec_i16 low, vec_i16 high)
+{
+	value = (vec_i16)vec_select((vec_u8)(value < low), (vec_u8)low, (vec_u8)value);
+	return (vec_i16)vec_select((vec_u8)(value > high), (vec_u8)high, (vec_u8)value);
+}
+
+VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
+{
+	value = vec_select((vec_u8)(value < low), low, value);
+	return vec_select((vec_u8)(value > high), high, value);
+}
+
+VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
+{
+	const vec_i16 low = { 0 }, high = vec_splat_i16(UINT8_MAX);
+
+	return VEC_SHUFFLE(vec_u8, vec_clamp_words(a, low, high), vec_clamp_words(b, low, high), 0,
+			   2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+}
+
+#endif
+#endif
+
+VEC_INLINE void vec_widen(vec_i16 value, vec_i32 out[2])
+{
+	const vec_u8 spread = vec_spread(value);
+
+	out[0] = (vec_i32)vec_zip(spread, (vec_u8){ 0 }, 2, false);
+	out[1] = (vec_i32)vec_zip(spread, (vec_u8){ 0 }, 2, true);
+}
+
+/* From a towards b by weight / 2^15. Where they are equal, so is the result. */
+VEC_INLINE vec_i16 vec_blend(vec_i16 a, vec_i16 b, vec_i16 weight)
+{
+	return a + vec_scale(b - a, weight);
+}
+
+#endif
