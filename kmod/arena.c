@@ -30,7 +30,7 @@ static vm_fault_t arena_fault(struct vm_fault *fault)
 
 	/* The page is entered under the lock, so that a decommit cannot miss it. */
 	if (mutex_lock_killable(&memory->lock))
-		return VM_FAULT_NOPAGE;
+		return VM_FAULT_SIGBUS;
 	err = tm_pages_insert(&memory->pages, vma, first, first + 1);
 	if (!err)
 		tm_pages_insert(&memory->pages, vma, first + 1,
@@ -219,7 +219,7 @@ static int sync_range(struct tm_arena *arena, const struct tm_ioc_sync_range *ra
 		struct tm_export *export;
 		u64 start = next;
 
-		if (mutex_lock_killable(&arena->lock))
+		if (fatal_signal_pending(current) || mutex_lock_killable(&arena->lock))
 			return -EINTR;
 		export = tm_exports_next(&arena->exports, &next, end);
 		if (export)

@@ -141,12 +141,16 @@ void tm_contiguous_free(struct tm_contiguous *block)
 		tm_region_put(block->region);
 }
 
-void tm_clean_cache(struct tm_run run)
+void tm_flush_cache(struct tm_run run)
 {
-	/* The allocator is never coherent and never translated. A mapping of it might bounce. */
-	if (!IS_ENABLED(CONFIG_X86))
-		dma_sync_single_for_device(&allocator->dev, PFN_PHYS(run.pfn),
-					   run.count << PAGE_SHIFT, DMA_TO_DEVICE);
+	struct device *dev = &allocator->dev;
+	size_t size = run.count << PAGE_SHIFT;
+
+	if (IS_ENABLED(CONFIG_X86))
+		return;
+	/* The allocator is never coherent and never translated. A real mapping might bounce. */
+	dma_sync_single_for_device(dev, PFN_PHYS(run.pfn), size, DMA_BIDIRECTIONAL);
+	dma_sync_single_for_cpu(dev, PFN_PHYS(run.pfn), size, DMA_BIDIRECTIONAL);
 }
 
 int tm_contiguous_init(void)

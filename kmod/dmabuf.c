@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/io.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 #include <linux/vmalloc.h>
@@ -270,7 +271,7 @@ static int sync_bufs(const struct tm_ioc_sync_range *ranges, struct dma_buf **bu
 			err = -EACCES;
 	}
 	for (u32 i = 0; !err && i < count; i++)
-		err = sync_buf(bufs[i], &ranges[i]);
+		err = fatal_signal_pending(current) ? -EINTR : sync_buf(bufs[i], &ranges[i]);
 	while (held--)
 		dma_buf_put(bufs[held]);
 	return err;

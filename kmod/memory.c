@@ -44,7 +44,7 @@ static int enter_write_combining(struct tm_memory *memory)
 			return -ENOMEM;
 		}
 		/* The zeros are still in the cache, and memory has the last owner's bytes. */
-		tm_clean_cache(run);
+		tm_flush_cache(run);
 		cond_resched();
 	}
 	return 0;

@@ -99,10 +99,16 @@ OPERATION(mmap_export)
 
 OPERATION(attach_and_map)
 {
-	int gpu = gpu_open(), handle = FAULTED(gpu_import(gpu, scene->dmabuf));
+	size_t size;
+	int camera = camera_open("TM_TEST_CAMERA_CONTIG", &size);
+	int arena = raw_arena(scene->files[CONTROL], 16 * PAGE, TM_ARENA_CONTIGUOUS);
+	int dmabuf = raw_export(arena, 0, 16 * PAGE, 0);
+	int err = camera_prepare(camera) ?: FAULTED(camera_queue(camera, 0, dmabuf));
 
-	close(gpu);
-	return handle < 0 ? handle : 0;
+	close(camera);
+	close(dmabuf);
+	close(arena);
+	return err;
 }
 
 OPERATION(open_first_device)

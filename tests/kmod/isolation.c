@@ -75,7 +75,7 @@ TEST_F(accelerator, bus_addresses_need_privilege_or_a_device_fd)
 
 TEST_F(accelerator, a_read_only_export_cannot_be_made_writable)
 {
-	BUFFER(buffer, .size = 16 * PAGE);
+	BUFFER(buffer, .size = 16 * PAGE, .flags = TM_ARENA_CONTIGUOUS);
 	OPENED(twin, raw_export(buffer.arena, 0, 16 * PAGE, TM_EXPORT_READ_ONLY));
 	uint8_t *bytes = mmap(NULL, PAGE, PROT_READ, MAP_SHARED, twin, 0);
 	struct raw_mapping mapping;
@@ -92,7 +92,9 @@ TEST_F(accelerator, a_read_only_export_cannot_be_made_writable)
 	fcntl(twin, F_SETFL, O_RDWR);
 	EXPECT_EQ(O_RDONLY, fcntl(twin, F_GETFL) & O_ACCMODE);
 	EXPECT_EQ(-EACCES, raw_cpu_sync(self->tm, twin, TM_SYNC_WRITE, 0, 1));
-	EXPECT_EQ(-EACCES, gpu_import(gpu_open(), twin));
+	OPENED(camera, camera_open("TM_TEST_CAMERA_CONTIG", &size));
+
+	EXPECT_EQ(-EACCES, camera_capture(camera, twin));
 	EXPECT_GT(0, camera_capture(camera_open("TM_TEST_CAMERA", &size), twin));
 	EXPECT_EQ(-EACCES, raw_map(self->device, twin, 0, PAGE, 0, &mapping));
 

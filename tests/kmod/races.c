@@ -12,7 +12,7 @@ enum {
 	PROCESSES = 3,
 	THREADS = 2,
 	BLOCKS = 12,
-	BLOCK_PAGES = 12,
+	BLOCK_PAGES = 16,
 	SLOTS = 4
 };
 
@@ -64,13 +64,16 @@ static void map_for_device(struct process *process, int fd, uint64_t offset, uin
 	raw_unmap(device, mapping.handle);
 }
 
-static void import_to_gpu(struct process *process, int dmabuf)
+static void import(struct process *process, int dmabuf, bool to_camera)
 {
-	int gpu = gpu_open();
+	size_t size;
+	int driver = to_camera ? camera_open("TM_TEST_CAMERA_CONTIG", &size) : gpu_open();
+	int result = to_camera ? camera_prepare(driver) ?: camera_queue(driver, 0, dmabuf) :
+				 gpu_import(driver, dmabuf);
 
-	count(&process->shared->imports, gpu_import(gpu, dmabuf) > 0);
+	count(&process->shared->imports, result >= 0);
 	raw_cpu_sync(process->tm, dmabuf, READ_WRITE | TM_SYNC_END, 0, PAGE);
-	close(gpu);
+	close(driver);
 }
 
 static void map_for_cpu(int fd, uint64_t offset)
@@ -121,7 +124,7 @@ static void step(struct process *process, uint64_t *seed)
 		map_for_device(process, peek(slot), 0, seed);
 		break;
 	case 11:
-		import_to_gpu(process, peek(slot));
+		import(process, peek(slot), random_below(seed, 2));
 		break;
 	case 12:
 		raw_cpu_sync(arena, 0, 1 + random_below(seed, 7), offset, size);

@@ -261,6 +261,11 @@ static int request_buffers(int camera, enum v4l2_memory memory)
 	return raw_call(camera, VIDIOC_REQBUFS, &request);
 }
 
+int camera_prepare(int camera)
+{
+	return request_buffers(camera, V4L2_MEMORY_DMABUF);
+}
+
 static int on_buffer(int camera, unsigned int command, unsigned int index, int dmabuf)
 {
 	struct v4l2_buffer buffer = {
@@ -273,13 +278,18 @@ static int on_buffer(int camera, unsigned int command, unsigned int index, int d
 	return raw_call(camera, command, &buffer);
 }
 
+int camera_queue(int camera, unsigned int index, int dmabuf)
+{
+	return on_buffer(camera, VIDIOC_QBUF, index, dmabuf);
+}
+
 /* Some kernels start only with two buffers queued, so the same one goes in twice. */
 int camera_capture(int camera, int dmabuf)
 {
-	int type = V4L2_BUF_TYPE_VIDEO_CAPTURE, err = request_buffers(camera, V4L2_MEMORY_DMABUF);
+	int type = V4L2_BUF_TYPE_VIDEO_CAPTURE, err = camera_prepare(camera);
 
 	for (unsigned int i = 0; !err && i < 2; i++)
-		err = on_buffer(camera, VIDIOC_QBUF, i, dmabuf);
+		err = camera_queue(camera, i, dmabuf);
 	err = err ?: raw_call(camera, VIDIOC_STREAMON, &type);
 	for (unsigned int i = 0; !err && i < 2; i++)
 		err = on_buffer(camera, VIDIOC_DQBUF, 0, -1);

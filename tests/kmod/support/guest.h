@@ -48,7 +48,7 @@ int make_direct_file(size_t size, unsigned int seed);
 #define EDU_DRIVER "uio_pci_generic"
 int bind_edu(const char *driver);
 
-/* vgem. Closing its fd undoes imports, and signals fences. */
+/* vgem, which in newer kernels imports without mapping. Closing its fd undoes imports, and signals fences. */
 int gpu_open(void);
 int gpu_import(int gpu, int dmabuf); /* returns a GEM handle */
 int gpu_export_new(int gpu, size_t pages);
@@ -58,7 +58,9 @@ int gpu_signal(int gpu, int fence);
 /* vivid, with a grey frame that one bounce buffer can hold. Closing its fd undoes imports. */
 #define CAMERA_WIDTH 320
 int camera_open(const char *variable, size_t *frame_size);
-int camera_capture(int camera, int dmabuf);
+int camera_prepare(int camera);
+int camera_queue(int camera, unsigned int index, int dmabuf);
+int camera_capture(int camera, int dmabuf); /* does both, and waits for a frame */
 int camera_export_new(int camera);
 
 #endif

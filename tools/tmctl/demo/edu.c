@@ -13,8 +13,17 @@
 #define BUFFER_ADDRESS 0x40000
 #define TIMEOUT_MS 30000
 
-enum { IDENTITY = 0, SOURCE = 0x80 / 4, TARGET = 0x88 / 4, COUNT = 0x90 / 4, COMMAND = 0x98 / 4 };
-enum { RUNNING = 1, TO_MEMORY = 2 };
+enum {
+	IDENTITY = 0,
+	SOURCE = 0x80 / 4,
+	TARGET = 0x88 / 4,
+	COUNT = 0x90 / 4,
+	COMMAND = 0x98 / 4
+};
+enum {
+	RUNNING = 1,
+	TO_MEMORY = 2
+};
 
 static int open_attribute(const char *name, const char *attribute)
 {
