@@ -5,11 +5,9 @@
 #include "libtm/base/util.h"
 #include "libtm/planner/blame.h"
 
-#define FACTS_PER_ITEM 256
-
 int tmi_plan_blame_init(struct blame *blame, uint32_t items)
 {
-	const uint32_t max_facts = FACTS_PER_ITEM * items;
+	const uint32_t max_facts = room_for(items, 256, 8);
 
 	*blame = (struct blame){ .level = calloc(items, sizeof(*blame->level)),
 				 .listed = calloc(items, sizeof(*blame->listed)),
@@ -67,14 +65,18 @@ static void blame_overfull(struct blame *blame, struct board *board, uint32_t se
 
 /* What had to hold before the move, for the move to give `item` the level that is blamed. */
 static int64_t level_before(const struct blame *blame, const struct board *board,
-			    const struct move *move, uint32_t item)
+			    const struct move *move, uint32_t item, int64_t old)
 {
+	const struct item *const items = board->problem->items;
+
 	if (move->kind == MOVE_REFUSE || item == move->item)
 		return move->level;
-	if (is_floating(board->level[item]) && blame->level[item] == board->level[item])
-		return move->level + 1;
+	/* It had been refused this offset, and so was refused the next one too. */
+	if (old == move->level + 1 && is_floating(board->level[item]) &&
+	    blame->level[item] > move->level + 2 * (int64_t)items[move->item].size)
+		return old;
 	/* It could not go underneath. */
-	return level_above(move->level / 2 - (int64_t)board->problem->items[item].size);
+	return level_above(move->level / 2 - (int64_t)items[item].size);
 }
 
 /* Rewinds the facts that the last move brought about. Returns the highest, or 0 if none. */
@@ -89,7 +91,8 @@ static int64_t rewind_facts(struct blame *blame, const struct board *board, cons
 		if (blame->level[item] <= board->changes[i].old)
 			continue;
 		highest = MAX(highest, blame->level[item]);
-		blame->level[item] = raised ? 0 : level_before(blame, board, move, item);
+		blame->level[item] =
+			raised ? 0 : level_before(blame, board, move, item, board->changes[i].old);
 	}
 	board->budget->steps += move->levels_end - move->changes_start;
 	return highest;

@@ -7,9 +7,6 @@
 #include "libtm/planner/board.h"
 #include "libtm/planner/sort.h"
 
-/* These keep memory linear. A dive that needs more is abandoned. */
-#define MOVES_PER_ITEM 32
-#define CHANGES_PER_ITEM 256
 #define STEPS_PER_MOVE 30
 
 static int list_covers(struct board *board)
@@ -25,6 +22,7 @@ static int list_covers(struct board *board)
 
 		order[i] = (struct keyed){ item->end - item->first, i };
 		board->born_start[item->first + 1]++;
+		board->longest_span = MAX(board->longest_span, item->end - item->first);
 		for (uint32_t section = item->first; section < item->end; section++)
 			start[section]++;
 	}
@@ -48,8 +46,9 @@ static int list_covers(struct board *board)
 int tmi_plan_board_init(struct board *board, const struct problem *problem, struct budget *budget)
 {
 	const uint32_t items = problem->count, sections = problem->sections + 1;
-	const uint32_t max_moves = MOVES_PER_ITEM * items;
-	const uint32_t max_changes = CHANGES_PER_ITEM * items + 2 * sections;
+	/* These keep memory linear. A dive that needs more is abandoned. */
+	const uint32_t max_moves = room_for(items, 32, 4);
+	const uint32_t max_changes = room_for(items, 256, 32) + 2 * sections;
 
 	*board = (struct board){
 		.problem = problem,
@@ -65,14 +64,16 @@ int tmi_plan_board_init(struct board *board, const struct problem *problem, stru
 		.changes = malloc(max_changes * sizeof(*board->changes)),
 		.max_moves = max_moves,
 		.max_changes = max_changes,
+		.fixed = calloc(items, sizeof(*board->fixed)),
 		.group = calloc(items, sizeof(*board->group)),
 		.in_group = calloc(items, sizeof(*board->in_group)),
 	};
 	if (!board->cover_start || !board->born_start || !board->level || !board->offsets ||
 	    !board->floor || !board->unplaced || !board->lowest || !board->moves ||
-	    !board->changes || !board->group || !board->in_group)
+	    !board->changes || !board->fixed || !board->group || !board->in_group)
 		return tmi_fail_nomem();
-	return list_covers(board);
+	return tmi_plan_list_fixed(problem, board->fixed, &board->fixed_count) ?:
+										 list_covers(board);
 }
 
 void tmi_plan_board_free(struct board *board)
@@ -80,6 +81,7 @@ void tmi_plan_board_free(struct board *board)
 	free(board->cover);
 	free(board->cover_start);
 	free(board->born_start);
+	free(board->fixed);
 	free(board->level);
 	free(board->offsets);
 	free(board->floor);
@@ -105,23 +107,44 @@ static void change(struct board *board, int64_t *cell, int64_t value)
 	*cell = value;
 }
 
-static inline void lift(struct board *board, uint32_t index, int64_t level)
-{
-	const struct item *const item = &board->problem->items[index];
-
-	change(board, &board->level[index], level);
-	board->dirty_first = MIN(board->dirty_first, item->first);
-	board->dirty_end = MAX(board->dirty_end, item->end);
-	if (level != PLACED && least_offset(level) > highest_offset(board, index))
-		board->stranded_item = index;
-}
-
 /* The level at which an item would rest on something that ends at `top`. */
 static int64_t level_on(const struct board *board, uint32_t index, int64_t top)
 {
 	const uint64_t offset = round_up_to((uint64_t)top, board->problem->items[index].alignment);
 
 	return 2 * (int64_t)MIN(offset, (uint64_t)board->capacity);
+}
+
+/* An item that would hit a fixed one floats until that is placed. */
+static int64_t dodge_fixed(const struct board *board, uint32_t index, int64_t level)
+{
+	const struct item *const items = board->problem->items, *const item = &items[index];
+
+	for (uint32_t i = 0; i < board->fixed_count && item->fixed == NOT_FIXED; i++) {
+		const struct item *const pin = &items[board->fixed[i]];
+		const uint64_t offset = (uint64_t)least_offset(level);
+
+		if (pin->fixed >= offset + item->size)
+			break;
+		if (pin->fixed + pin->size > offset && pin->first < item->end &&
+		    item->first < pin->end)
+			level = level_on(board, index, (int64_t)(pin->fixed + pin->size)) - 1;
+		board->budget->steps += 2;
+	}
+	return level;
+}
+
+static inline void lift(struct board *board, uint32_t index, int64_t level)
+{
+	const struct item *const item = &board->problem->items[index];
+
+	if (board->fixed_count && level != PLACED)
+		level = dodge_fixed(board, index, level);
+	change(board, &board->level[index], level);
+	board->dirty_first = MIN(board->dirty_first, item->first);
+	board->dirty_end = MAX(board->dirty_end, item->end);
+	if (level != PLACED && least_offset(level) > highest_offset(board, index))
+		board->stranded_item = index;
 }
 
 static int64_t find_floor(struct board *board, uint32_t section)
@@ -169,12 +192,15 @@ enum outcome tmi_plan_board_clear(struct board *board, uint64_t capacity)
 
 	board->capacity = (int64_t)capacity;
 	board->items_left = problem->count;
-	board->move_count = board->change_count = 0;
+	board->move_count = board->change_count = board->first_open = 0;
 	for (uint32_t i = 0; i < problem->count; i++) {
 		const uint64_t fixed = problem->items[i].fixed;
 
-		board->level[i] = fixed == NOT_FIXED ? 0 : 2 * (int64_t)fixed;
+		board->level[i] = fixed == NOT_FIXED ? dodge_fixed(board, i, 0) :
+						       2 * (int64_t)fixed;
 		board->offsets[i] = NO_PLAN;
+		if (least_offset(board->level[i]) > highest_offset(board, i))
+			return MOVE_FAILED;
 	}
 	for (uint32_t section = 0; section < problem->sections; section++) {
 		board->floor[section] = 0;
@@ -373,5 +399,6 @@ void tmi_plan_board_undo(struct board *board)
 
 		add_unplaced(board, item, (int64_t)item->stride);
 		board->items_left++;
+		board->first_open = MIN(board->first_open, item->first);
 	}
 }

@@ -50,11 +50,15 @@ struct board {
 	uint32_t *cover, *cover_start; /* the items of each section, longest first */
 	uint32_t *born_start; /* the first item that starts in each section or later */
 
+	uint32_t *fixed, fixed_count; /* by offset */
+	uint32_t longest_span;
+
 	int64_t *level; /* for each item */
 	uint64_t *offsets; /* where each item is, or was last, placed */
 	int64_t *floor, *unplaced; /* for each section */
 	uint32_t *lowest; /* for each section, an item that was at its floor: saves most scans */
 	uint32_t items_left;
+	uint32_t first_open; /* the sections before it are finished */
 	uint32_t dirty_first, dirty_end;
 
 	struct move *moves;
@@ -115,6 +119,12 @@ static inline bool walk_next(struct walk *walk, uint32_t *index)
 
 #define for_each_item_in(board, first, end, index) \
 	for (struct walk walk_ = walk_sections(board, first, end); walk_next(&walk_, &(index));)
+
+/* Records for each item: generous for small problems, and a few for each beyond that. */
+static inline uint32_t room_for(uint32_t items, uint32_t generous, uint32_t few)
+{
+	return generous * MIN(items, 8192) + few * items;
+}
 
 enum outcome {
 	MOVE_MADE,

@@ -136,12 +136,14 @@ static int fill_extents(const struct tm_plan_buffer *buffers, size_t count, uint
 	return check_roots(buffers, count, extents);
 }
 
-int tmi_plan_extents(const struct tm_plan_buffer *buffers, size_t count, uint64_t alignment,
-		     struct extent **out)
+int tmi_plan_extents(const struct tm_plan_buffer *buffers, const uint64_t *offsets, size_t count,
+		     uint64_t alignment, struct extent **out)
 {
 	struct extent *extents;
 	int error;
 
+	if (count && (!buffers || !offsets))
+		return tmi_fail(EINVAL, "the buffers or the offsets are NULL");
 	if (count > TM_PLAN_MAX_BUFFERS)
 		return tmi_fail(E2BIG, "%zu buffers are more than the %u that a plan can hold",
 				count, TM_PLAN_MAX_BUFFERS);

@@ -13,9 +13,9 @@ struct extent {
 	uint32_t root; /* its own index, unless it is an alias */
 };
 
-/* One extent for each buffer. The caller frees *out. */
-int tmi_plan_extents(const struct tm_plan_buffer *buffers, size_t count, uint64_t alignment,
-		     struct extent **out);
+/* Checks a public call's arguments, and makes one extent for each buffer. The caller frees *out. */
+int tmi_plan_extents(const struct tm_plan_buffer *buffers, const uint64_t *offsets, size_t count,
+		     uint64_t alignment, struct extent **out);
 
 /* Fails if two extents that are live together overlap at these offsets. */
 int tmi_plan_check_overlap(const struct extent *extents, size_t count, const uint64_t *offsets);

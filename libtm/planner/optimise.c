@@ -13,6 +13,8 @@
 #define FIRST_SLICE_PER_ITEM 1024
 /* Targets that a round may fail to decide, each twice as near to the best plan as the last. */
 #define MISSES_PER_ROUND 4
+/* In slices shorter than this, as on large problems, greedy passes are the better bet. */
+#define AMPLE_DIVES 4
 
 struct optimiser {
 	struct budget *budget;
@@ -120,7 +122,7 @@ static enum verdict aim_at(struct optimiser *optimiser, struct part *part, uint6
 }
 
 /* The goal comes first: with no room to waste, wrong guesses show soonest. Then it bisects. */
-static void search_round(struct optimiser *optimiser, struct part *part)
+static void search_round(struct optimiser *optimiser, struct part *part, bool bisect)
 {
 	uint64_t low = goal_of(optimiser), target = low;
 
@@ -130,7 +132,7 @@ static void search_round(struct optimiser *optimiser, struct part *part)
 		if (verdict != VERDICT_FOUND)
 			low = target - target % optimiser->unit + optimiser->unit;
 		misses += verdict == VERDICT_UNKNOWN;
-		if (optimiser->capacity || misses > MISSES_PER_ROUND)
+		if (!bisect || misses > MISSES_PER_ROUND)
 			return;
 		target = misses == MISSES_PER_ROUND ? part->top - 1 :
 						      low + (part->top - 1 - low) / 2;
@@ -141,17 +143,18 @@ static int improve(struct optimiser *optimiser, struct part *part)
 {
 	struct budget *const budget = optimiser->budget;
 	const uint64_t old_top = part->top;
-	const uint64_t last_step = budget->steps + part->slice / 2;
+	const uint64_t dives = part->slice / tmi_plan_search_cost(&part->problem, part->top);
+	const bool ample = dives >= AMPLE_DIVES;
+	const uint64_t last_step = budget->steps + (ample ? part->slice / 2 : part->slice);
 	int error = activate(optimiser, part);
 
 	while (!error && budget->steps < last_step && needs_work(optimiser, part))
 		pass_greedily(optimiser, part);
-	if (!error && needs_work(optimiser, part) &&
-	    part->slice >= tmi_plan_search_cost(&part->problem, part->top)) {
+	if (!error && needs_work(optimiser, part) && dives && (ample || part->top == old_top)) {
 		if (!optimiser->search)
 			error = tmi_plan_search_create(&part->problem, budget, &optimiser->search);
 		if (!error)
-			search_round(optimiser, part);
+			search_round(optimiser, part, ample && !optimiser->capacity);
 	}
 	if (part->top == old_top)
 		part->slice *= 2;

@@ -144,3 +144,20 @@ void tmi_plan_problem_free(struct problem *problem)
 	free(problem->items);
 	free(problem->load);
 }
+
+int tmi_plan_list_fixed(const struct problem *problem, uint32_t *list, uint32_t *count)
+{
+	struct keyed *const order = malloc((2 * (size_t)problem->count + 1) * sizeof(*order));
+
+	if (!order)
+		return tmi_fail_nomem();
+	*count = 0;
+	for (uint32_t i = 0; i < problem->count; i++)
+		if (problem->items[i].fixed != NOT_FIXED)
+			order[(*count)++] = (struct keyed){ problem->items[i].fixed, i };
+	tmi_plan_sort(order, *count);
+	for (uint32_t i = 0; i < *count; i++)
+		list[i] = order[i].index;
+	free(order);
+	return 0;
+}

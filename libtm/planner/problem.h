@@ -33,6 +33,9 @@ int tmi_plan_problem_init(struct problem *problem, const struct tm_plan_buffer *
 			  const struct extent *extents, size_t count);
 void tmi_plan_problem_free(struct problem *problem);
 
+/* Lists the fixed items by offset. `list` has room for every item. */
+int tmi_plan_list_fixed(const struct problem *problem, uint32_t *list, uint32_t *count);
+
 static inline uint64_t height_of(const struct problem *problem, const uint64_t *offsets)
 {
 	uint64_t height = 0;

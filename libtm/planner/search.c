@@ -12,9 +12,11 @@
 #include "libtm/planner/score.h"
 #include "libtm/planner/search.h"
 
-#define MAX_ITEMS 16384
+#define FOCUS 64 /* the sections of a wide valley that one move looks at */
 #define MAX_MEAN_SPAN 256 /* sections for each item: keeps memory linear */
-#define CONFLICTS_PER_DIVE 100 /* times the Luby sequence */
+/* A dive may meet a multiple of 100 conflicts, or of one for every 4 items if that is more. */
+#define CONFLICTS_PER_DIVE 100
+#define ITEMS_PER_CONFLICT 4
 #define CONFLICTS_PER_HALVING 512
 #define TROUBLE_PER_CONFLICT 1024
 
@@ -24,26 +26,22 @@ struct search {
 	uint32_t *priority; /* for each item */
 	uint32_t *trouble; /* for each section, a fading count of its overflows */
 	int32_t *candidates; /* for each section of a valley, as differences */
+	uint64_t *weight_before; /* for each section, a sum over those before it */
 	uint64_t dives, conflicts, noise;
-	bool lowest_first;
-};
-
-struct choice {
-	uint32_t section;
-	uint64_t options, trouble;
+	uint32_t snug_bonus;
 };
 
 uint64_t tmi_plan_search_cost(const struct problem *problem, uint64_t capacity)
 {
 	uint64_t cells = 0;
 
-	if (problem->count > MAX_ITEMS || capacity > BOARD_MAX_CAPACITY)
+	if (capacity > BOARD_MAX_CAPACITY)
 		return UINT64_MAX;
 	for (uint32_t i = 0; i < problem->count; i++)
 		cells += problem->items[i].end - problem->items[i].first;
 	if (cells > (uint64_t)MAX_MEAN_SPAN * problem->count)
 		return UINT64_MAX;
-	return 2ULL * problem->count * problem->sections + 16 * cells;
+	return 8ULL * FOCUS * problem->count + 16 * cells;
 }
 
 int tmi_plan_search_create(const struct problem *problem, struct budget *budget,
@@ -58,7 +56,8 @@ int tmi_plan_search_create(const struct problem *problem, struct budget *budget,
 	search->priority = calloc(problem->count, sizeof(*search->priority));
 	search->trouble = calloc(problem->sections, sizeof(*search->trouble));
 	search->candidates = calloc(problem->sections + 1, sizeof(*search->candidates));
-	if (search->priority && search->trouble && search->candidates)
+	search->weight_before = calloc(problem->sections + 1, sizeof(*search->weight_before));
+	if (search->priority && search->trouble && search->candidates && search->weight_before)
 		error = tmi_plan_board_init(&search->board, problem, budget) ?:
 				tmi_plan_blame_init(&search->blame, problem->count);
 	else
@@ -80,24 +79,27 @@ void tmi_plan_search_destroy(struct search *search)
 	free(search->priority);
 	free(search->trouble);
 	free(search->candidates);
+	free(search->weight_before);
 	free(search);
 }
 
-/* Updates the choice with the section that has the fewest options for its trouble. */
-static void weigh_valley(struct search *search, uint32_t first, uint32_t end, struct choice *choice)
+/* The section of a valley that has the fewest options for its trouble. */
+static uint32_t choose_section(struct search *search, uint32_t first, uint32_t end)
 {
 	const struct board *const board = &search->board;
 	const int64_t floor = board->floor[first];
 	int32_t *const candidates = search->candidates, count = 0;
+	uint64_t best_options = 1, best_trouble = 0;
+	uint32_t best = first;
 
 	memset(&candidates[first], 0, (end - first + 1) * sizeof(*candidates));
 	for (uint32_t i = board->born_start[first], last = board->born_start[end]; i < last; i++) {
 		if (board->level[i] == floor) {
 			candidates[board->problem->items[i].first]++;
-			candidates[board->problem->items[i].end]--;
+			candidates[MIN(board->problem->items[i].end, end)]--;
 		}
 	}
-	for (uint32_t section = first; section < end; section++) {
+	for (uint32_t section = first; section < end && best_options; section++) {
 		const bool may_waste = floor / 2 + board->unplaced[section] < board->capacity;
 		const uint64_t trouble = search->trouble[section] + 1;
 		uint64_t options;
@@ -106,67 +108,94 @@ static void weigh_valley(struct search *search, uint32_t first, uint32_t end, st
 		options = (uint64_t)count + may_waste;
 		if (options == 1) /* no guess at all */
 			options = 0;
-		if (choice->section == NO_ITEM ||
-		    options * choice->trouble < choice->options * trouble)
-			*choice = (struct choice){ section, options, trouble };
+		if (options * best_trouble < best_options * trouble) {
+			best = section;
+			best_options = options;
+			best_trouble = trouble;
+		}
 	}
 	board->budget->steps +=
 		board->born_start[end] - board->born_start[first] + 3 * (end - first);
+	return best;
 }
 
-/* An item that a backjump took off this very spot goes back: it was not the trouble. */
+/* An item leaves less waste if it touches a wall, and less again if it ends level with it. */
+static uint32_t bonus_beside(const struct search *search, uint32_t section, int64_t floor,
+			     int64_t top)
+{
+	const struct board *const board = &search->board;
+	const int64_t wall = section < board->problem->sections ? board->floor[section] : PLACED;
+
+	return (wall > floor) * search->snug_bonus + (wall == top) * search->snug_bonus / 2;
+}
+
 static uint32_t choose_item(const struct search *search, uint32_t section)
 {
 	const struct board *const board = &search->board;
 	const int64_t floor = board->floor[section];
-	uint32_t index, best = NO_ITEM;
+	uint32_t index, best = NO_ITEM, best_score = 0;
 
 	for_each_item_in(board, section, section + 1, index)
 	{
+		const struct item *const item = &board->problem->items[index];
+		int64_t top;
+		uint32_t score;
+
 		if (board->level[index] != floor)
 			continue;
+		/* What a backjump took off this very spot goes back: it was not the trouble. */
 		if (board->offsets[index] == (uint64_t)floor / 2)
 			return index;
-		if (best == NO_ITEM || search->priority[index] > search->priority[best])
+		top = floor + 2 * (int64_t)item->size;
+		score = search->priority[index] +
+			bonus_beside(search, item->first - 1, floor, top) +
+			bonus_beside(search, item->end, floor, top);
+		if (best == NO_ITEM || score > best_score) {
 			best = index;
+			best_score = score;
+		}
 	}
 	return best;
 }
 
-/* Only in a valley of the floors is it certain that nothing else has to go under an item. */
+/* Works in the first valley: only in a valley is it certain that nothing must go under an item. */
 static enum outcome make_move(struct search *search)
 {
 	struct board *const board = &search->board;
 	const uint32_t sections = board->problem->sections;
 	const int64_t *const floors = board->floor;
-	struct choice choice = { .section = NO_ITEM };
+	enum outcome outcome = MOVE_POINTLESS;
+	uint32_t start, end;
 
-	board->budget->steps += sections;
-	for (uint32_t first = 0, end; first < sections; first = end) {
+	while (floors[board->first_open] == PLACED)
+		board->first_open++;
+	start = end = board->first_open;
+	/* A move in the lowest valley is never pointless, so this ends. */
+	while (outcome == MOVE_POINTLESS) {
+		const uint32_t first = end;
 		const int64_t floor = floors[first];
+		const bool walled = floor != PLACED && (!first || floors[first - 1] > floor);
+		/* No item of the first sections reaches further than this. */
+		const uint32_t reach = walled && !is_floating(floor) ?
+					       MIN(first + FOCUS + board->longest_span, sections) :
+					       sections;
 
-		for (end = first + 1; end < sections && floors[end] == floor;)
+		while (end < reach && floors[end] == floor)
 			end++;
-		if (floor == PLACED || (first && floors[first - 1] < floor) ||
-		    (end < sections && floors[end] < floor))
+		if (!walled || (end < reach && floors[end] < floor))
 			continue;
 		if (is_floating(floor)) {
-			/* This is never pointless in the lowest valley, so some move is made. */
-			const enum outcome outcome = tmi_plan_board_raise(board, first, end);
+			outcome = tmi_plan_board_raise(board, first, end);
+		} else {
+			const uint32_t section =
+				choose_section(search, first, MIN(end, first + FOCUS));
 
-			if (outcome != MOVE_POINTLESS)
-				return outcome;
-			continue;
+			outcome =
+				tmi_plan_board_place(board, choose_item(search, section), section);
 		}
-		if (search->lowest_first && choice.section != NO_ITEM) {
-			if (floor > floors[choice.section])
-				continue;
-			if (floor < floors[choice.section])
-				choice.section = NO_ITEM;
-		}
-		weigh_valley(search, first, end, &choice);
 	}
-	return tmi_plan_board_place(board, choose_item(search, choice.section), choice.section);
+	board->budget->steps += end - start;
+	return outcome;
 }
 
 static void note_conflict(struct search *search)
@@ -178,21 +207,38 @@ static void note_conflict(struct search *search)
 			search->trouble[section] /= 2;
 }
 
-/* Long items go first, since they are the hardest to fit in later. Each dive has its own taste. */
+/* Every section weighs the same, or, if `by_trouble`, two thirds of the weight follows trouble. */
+static void weigh_sections(struct search *search, bool by_trouble)
+{
+	const uint32_t sections = search->board.problem->sections;
+	uint64_t total = 0;
+
+	for (uint32_t section = 0; by_trouble && section < sections; section++)
+		total += search->trouble[section];
+	for (uint32_t section = 0; section < sections; section++)
+		search->weight_before[section + 1] =
+			search->weight_before[section] + 1 + total / sections +
+			(by_trouble ? 2 * search->trouble[section] : 0);
+}
+
+/* Long items go first, being the hardest to fit in later. Each dive has its own taste. */
 static void choose_tactics(struct search *search)
 {
 	const struct problem *const problem = search->board.problem;
 	const uint32_t size_quarters = noise_below(&search->noise, 4) ? 1 : 4;
 
-	search->lowest_first = noise_below(&search->noise, 2);
+	search->snug_bonus = noise_below(&search->noise, 2) * SCORE_OCTAVE;
+	search->snug_bonus <<= noise_below(&search->noise, 4);
+	weigh_sections(search, noise_below(&search->noise, 2));
 	for (uint32_t i = 0; i < problem->count; i++) {
 		const struct item *const item = &problem->items[i];
 
-		search->priority[i] = score_of(item->end - item->first) +
+		search->priority[i] = score_of(search->weight_before[item->end] -
+					       search->weight_before[item->first]) +
 				      score_of(item->size) * size_quarters / 4 +
 				      noise_below(&search->noise, SCORE_OCTAVE / 2);
 	}
-	search->board.budget->steps += 8ULL * problem->count;
+	search->board.budget->steps += 12ULL * problem->count;
 }
 
 /* 1, 1, 2, 1, 1, 2, 4, ...: unbounded, so that in the end a dive is long enough for a proof. */
@@ -207,7 +253,9 @@ static enum verdict dive(struct search *search, uint64_t capacity, uint64_t last
 {
 	struct board *const board = &search->board;
 	const uint64_t last_conflict =
-		search->conflicts + CONFLICTS_PER_DIVE * luby(++search->dives);
+		search->conflicts +
+		MAX(CONFLICTS_PER_DIVE, board->problem->count / ITEMS_PER_CONFLICT) *
+			luby(++search->dives);
 	enum outcome outcome = tmi_plan_board_clear(board, capacity);
 
 	if (outcome == MOVE_FAILED)

@@ -9,7 +9,6 @@
 #include "libtm/base/util.h"
 #include "libtm/planner/index.h"
 #include "libtm/planner/skyline.h"
-#include "libtm/planner/sort.h"
 
 #define WALL UINT64_MAX
 #define STEPS_PER_VISIT 16
@@ -35,24 +34,6 @@ struct skyline {
 	uint64_t *offsets;
 };
 
-static int order_fixed_items(struct skyline *skyline)
-{
-	const struct problem *const problem = skyline->problem;
-	struct keyed *const order = malloc((2 * (size_t)problem->count + 1) * sizeof(*order));
-
-	if (!order)
-		return tmi_fail_nomem();
-	for (uint32_t i = 0; i < problem->count; i++)
-		if (problem->items[i].fixed != NOT_FIXED)
-			order[skyline->fixed_count++] =
-				(struct keyed){ problem->items[i].fixed, i };
-	tmi_plan_sort(order, skyline->fixed_count);
-	for (uint32_t rank = 0; rank < skyline->fixed_count; rank++)
-		skyline->fixed_order[rank] = order[rank].index;
-	free(order);
-	return 0;
-}
-
 int tmi_plan_skyline_create(const struct problem *problem, struct skyline **out)
 {
 	struct skyline *const skyline = calloc(1, sizeof(*skyline));
@@ -65,8 +46,8 @@ int tmi_plan_skyline_create(const struct problem *problem, struct skyline **out)
 	skyline->ledges = calloc(problem->sections + 1, sizeof(*skyline->ledges));
 	skyline->fixed_order = calloc(3 * slots, sizeof(*skyline->fixed_order));
 	if (skyline->ledges && skyline->fixed_order)
-		error = order_fixed_items(skyline)					       ?:
-				tmi_plan_index_init(&skyline->movable, problem, INDEX_MOVABLE) ?:
+		error = tmi_plan_list_fixed(problem, skyline->fixed_order, &skyline->fixed_count) ?:
+				tmi_plan_index_init(&skyline->movable, problem, INDEX_MOVABLE)	  ?:
 				tmi_plan_index_init(&skyline->fixed, problem, INDEX_FIXED);
 	else
 		error = tmi_fail_nomem();

@@ -105,10 +105,8 @@ int tm_plan_solve(const struct tm_plan_buffer *buffers, size_t count,
 	struct extent *extents;
 	int error;
 
-	if (count && (!buffers || !offsets))
-		return tmi_fail(EINVAL, "the buffers or the offsets are NULL");
 	error = tmi_sized_read(&opts, user_opts) ?:
-			tmi_plan_extents(buffers, count, opts.alignment, &extents);
+			tmi_plan_extents(buffers, offsets, count, opts.alignment, &extents);
 	if (error)
 		return error;
 	tmi_plan_budget_init(&budget, &opts, &so_far);

@@ -120,10 +120,8 @@ int tm_plan_validate(const struct tm_plan_buffer *buffers, size_t count,
 	struct extent *extents;
 	int error;
 
-	if (count && (!buffers || !offsets))
-		return tmi_fail(EINVAL, "the buffers or the offsets are NULL");
 	error = tmi_sized_read(&opts, user_opts) ?:
-			tmi_plan_extents(buffers, count, opts.alignment, &extents);
+			tmi_plan_extents(buffers, offsets, count, opts.alignment, &extents);
 	if (error)
 		return error;
 	for (size_t i = 0; i < count && !error; i++)

@@ -145,6 +145,19 @@ TEST(finds_plans_that_have_no_gap)
 	}
 }
 
+/* Greedy passes stay far from the bound here, so the search has to scale. */
+TEST(a_long_chain_of_layers)
+{
+	const size_t count = test_rounds(MOST);
+	struct tm_plan_result result;
+
+	for (uint32_t i = 0; i < count; i++)
+		buffers[i] = (struct tm_plan_buffer)LIVE(i, i + 2, 1 + i * i % 977);
+	result = plan(_metadata, count, NULL);
+	EXPECT_EQ(TM_PLAN_OPTIMAL, result.status);
+	EXPECT_LT(result.steps, 10000 * count);
+}
+
 TEST(a_budget_that_runs_out_proves_nothing)
 {
 	TM_OPTS(tm_plan_opts, opts, .max_steps = 3000000);
@@ -178,7 +191,7 @@ static uint64_t fingerprint(size_t count)
 TEST(the_plan_depends_on_neither_order_nor_machine)
 {
 	/* A change to the solvers changes this. It must then be the same on every architecture. */
-	const uint64_t expected = 10797731026343130456U;
+	const uint64_t expected = 14643082424184947523U;
 	TM_OPTS(tm_plan_opts, opts, .max_steps = 20000000);
 	uint64_t seed = 4;
 

@@ -83,7 +83,7 @@ static enum verdict search_alone(struct __test_metadata *_metadata,
 				 uint64_t capacity, uint64_t steps)
 {
 	TM_OPTS(tm_plan_opts, opts, .capacity = capacity);
-	uint64_t placed[MOST_TILES], offsets[MOST_TILES];
+	uint64_t placed[MOST_TILES], offsets[MOST_TILES] = { 0 };
 	enum verdict verdict = VERDICT_IMPOSSIBLE;
 	struct extent *extents;
 	struct problem problem;
@@ -91,7 +91,7 @@ static enum verdict search_alone(struct __test_metadata *_metadata,
 	struct budget budget;
 
 	tmi_plan_budget_init(&budget, &opts, NULL);
-	ASSERT_OK(tmi_plan_extents(buffers, count, 1, &extents));
+	ASSERT_OK(tmi_plan_extents(buffers, offsets, count, 1, &extents));
 	ASSERT_OK(tmi_plan_problem_init(&problem, buffers, extents, count));
 	ASSERT_OK(tmi_plan_search_create(&problem, &budget, &search));
 	if (capacity >= problem.bound)
