@@ -14,6 +14,8 @@ MULTIARCH := aarch64-linux-gnu
 else ifeq ($(VARIANT),i386)
 CROSS_COMPILE := i686-linux-gnu-
 MULTIARCH := i386-linux-gnu
+# No public struct is atomic, so GCC 11's change to their alignment is no news.
+VARIANT_CPPFLAGS := -Wno-psabi
 # These programs run on a machine that has no 32-bit libraries of its own.
 VARIANT_LDFLAGS = -Wl,--dynamic-linker=$(SYSROOT)/lib/ld-linux.so.2 \
 	-Wl,--disable-new-dtags,-rpath,$(SYSROOT)/lib/$(MULTIARCH)
@@ -29,6 +31,6 @@ endif
 PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/$(MULTIARCH)/pkgconfig pkg-config
 # The host's folder comes last, for headers that serve every architecture, such as Valgrind's.
-VARIANT_CPPFLAGS := --sysroot=$(SYSROOT) -idirafter /usr/include
+VARIANT_CPPFLAGS += --sysroot=$(SYSROOT) -idirafter /usr/include
 VARIANT_LDFLAGS += --sysroot=$(SYSROOT)
 endif
