@@ -55,8 +55,8 @@ TEST = [
 # The slowest come first, so that the cores finish together.
 TEST_ALL = [
     guest("debug", f"memory {DRIVERS}", "debug amd64 large", "--leaks --memory 6G"),
-    guest("arm64-plain", f"memory cli {DRIVERS}", "6.12 arm64"),
-    Environment("qemu-user", "lib", "arm64", "arm64"),
+    guest("arm64-plain", f"memory {DRIVERS}", "6.12 arm64"),
+    Environment("qemu-user", "lib cli", "arm64", "arm64"),
     Environment("tsan", "lib", "amd64 sanitizer", "tsan"),
     Environment("asan", "lib cli examples", "amd64 sanitizer", "asan"),
     Environment("extra", "extra", "amd64"),

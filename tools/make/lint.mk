@@ -61,7 +61,9 @@ lint-sparse:
 
 # clang-tidy runs as part of compiling, where each file's own flags and dependencies are known.
 # The analyser is for the product: in tests it would explore the harness's macros for minutes.
-TIDY_FLAGS = $(if $(filter tests/%,$<),--checks='-clang-analyzer-*')
+# Those macros also end in an empty loop.
+NOT_FOR_TESTS := -clang-analyzer-*,-bugprone-suspicious-semicolon
+TIDY_FLAGS = $(if $(filter tests/%,$<),--checks='$(NOT_FOR_TESTS)')
 after_compile = $(Q)clang-tidy --quiet $(TIDY_FLAGS) $< -- $(TM_CPPFLAGS) \
 	$(filter -std=% -m% -I% -D%,$(TM_CFLAGS)) -fno-caret-diagnostics -w
 $(call objects_of,$(filter %.c,$(LINT_C))): .clang-tidy | $(KERNEL_TOOLS)
