@@ -1,50 +1,10 @@
 // SPDX-License-Identifier: MIT
-#include <errno.h>
-#include <limits.h>
-#include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "libtm/base/util.h"
 #include "tools/tmctl/command.h"
 #include "tools/tmctl/output.h"
-
-#define MAX_LINKS 40
-
-/* Temporary files, for the signal handler to remove. */
-static const char *volatile unfinished[4];
-
-static void remove_unfinished(int number)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(unfinished); i++)
-		if (unfinished[i])
-			unlink(unfinished[i]);
-	signal(number, SIG_DFL);
-	raise(number);
-}
-
-static void replace_unfinished(const char *old, const char *new)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(unfinished); i++) {
-		if (unfinished[i] == old) {
-			unfinished[i] = new;
-			return;
-		}
-	}
-}
-
-static void catch_fatal_signals(void)
-{
-	static const int numbers[] = { SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ };
-	const struct sigaction action = { .sa_handler = remove_unfinished };
-	struct sigaction old;
-
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (!sigaction(numbers[i], NULL, &old) && old.sa_handler == SIG_DFL)
-			sigaction(numbers[i], &action, NULL);
-}
 
 static bool is_one_file(const struct stat *a, const struct stat *b)
 {
@@ -72,35 +32,6 @@ bool output_is_stdout(const char *path)
 	return !strcmp(path, "-") || is_open_as(path, STDOUT_FILENO);
 }
 
-/* `name` in the folder that holds `path`. */
-static char *beside(const char *path, const char *name)
-{
-	const char *const slash = strrchr(path, '/');
-	const int folder = slash && *name != '/' ? (int)(slash + 1 - path) : 0;
-	char *joined;
-
-	return asprintf(&joined, "%.*s%s", folder, path, name) < 0 ? NULL : joined;
-}
-
-/* Unlike realpath(), this follows a link to a file that does not exist yet. */
-static char *follow_links(const char *path)
-{
-	char *current = strdup(path);
-
-	for (int links = 0; current && links < MAX_LINKS; links++) {
-		char link[PATH_MAX], *next;
-		const ssize_t length = readlink(current, link, sizeof(link) - 1);
-
-		if (length < 0)
-			break;
-		link[length] = '\0';
-		next = beside(current, link);
-		free(current);
-		current = next;
-	}
-	return current;
-}
-
 static FILE *stream_of(int fd)
 {
 	FILE *const file = fd < 0 ? NULL : fdopen(fd, "w");
@@ -110,87 +41,52 @@ static FILE *stream_of(int fd)
 	return file;
 }
 
-static FILE *open_temporary(struct output *output, const struct stat *old)
+static int adopt(struct output *output, FILE *file)
 {
-	const mode_t mask = umask(0);
-	char *name;
-	int fd;
-
-	umask(mask);
-	output->target = follow_links(output->path);
-	name = output->target ? beside(output->target, ".tmctl-XXXXXX") : NULL;
-	fd = name ? mkstemp(name) : -1;
-	if (fd < 0) {
-		free(name);
-		return NULL;
-	}
-	output->temporary = name;
-	replace_unfinished(NULL, name);
-	catch_fatal_signals();
-	/* Only root can keep another's ownership, and some file systems have no modes. */
-	if (old)
-		(void)!fchown(fd, old->st_uid, old->st_gid);
-	fchmod(fd, old ? old->st_mode & 0777 : 0666 & ~mask);
-	return stream_of(fd);
-}
-
-static FILE *open_stream(struct output *output)
-{
-	struct stat old;
-
-	/* Opening these again by name would truncate a file that the shell is appending to. */
-	if (output_is_stdout(output->path))
-		return fflush(stdout) ? NULL : stream_of(dup(STDOUT_FILENO));
-	if (is_open_as(output->path, STDERR_FILENO))
-		return stream_of(dup(STDERR_FILENO));
-	if (stat(output->path, &old))
-		return errno == ENOENT ? open_temporary(output, NULL) : NULL;
-	if (!S_ISREG(old.st_mode) || !old.st_nlink)
-		return fopen(output->path, "we");
-	return access(output->path, W_OK) ? NULL : open_temporary(output, &old);
-}
-
-static void forget(struct output *output)
-{
-	replace_unfinished(output->temporary, NULL);
-	free(output->temporary);
-	free(output->target);
-	*output = (struct output){ 0 };
-}
-
-static int give_up(struct output *output)
-{
-	const int status = fail("cannot write %s: %m", output->path);
-
+	output->file = file;
+	if (file)
+		return EXIT_OK;
+	fail("cannot write %s: %m", output->path);
 	output_discard(output);
-	return status;
+	return EXIT_FAILED;
 }
 
 int output_open(struct output *output, const char *path)
 {
+	struct stat old;
+
 	*output = (struct output){ .path = path };
-	output->file = open_stream(output);
-	return output->file ? EXIT_OK : give_up(output);
+	/* Opening these again by name would truncate a file that the shell is appending to. */
+	if (output_is_stdout(path))
+		return adopt(output, fflush(stdout) ? NULL : stream_of(dup(STDOUT_FILENO)));
+	if (is_open_as(path, STDERR_FILENO))
+		return adopt(output, stream_of(dup(STDERR_FILENO)));
+	if (!stat(path, &old) && (!S_ISREG(old.st_mode) || !old.st_nlink))
+		return adopt(output, fopen(path, "we"));
+	if (tm_file_open(path, TM_FILE_REPLACE, &output->replacement))
+		return fail("%s", tm_error_message());
+	return adopt(output, stream_of(dup(tm_file_fd(output->replacement))));
 }
 
 int output_commit(struct output *output)
 {
 	FILE *const file = output->file;
+	const bool lost = ferror(file);
+	int status = EXIT_OK;
 
-	if (fflush(file) || ferror(file) || (output->temporary && fsync(fileno(file))))
-		return give_up(output);
 	output->file = NULL;
-	if (fclose(file) || (output->temporary && rename(output->temporary, output->target)))
-		return give_up(output);
-	forget(output);
-	return EXIT_OK;
+	if (fclose(file) || lost)
+		status = fail("cannot write %s: %m", output->path);
+	else if (output->replacement && tm_file_commit(output->replacement))
+		status = fail("%s", tm_error_message());
+	output_discard(output);
+	return status;
 }
 
 void output_discard(struct output *output)
 {
 	if (output->file)
 		fclose(output->file);
-	if (output->temporary)
-		unlink(output->temporary);
-	forget(output);
+	tm_file_close(output->replacement);
+	*output = (struct output){ 0 };
 }

@@ -9,10 +9,12 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include <libtm/io.h>
+
 struct output {
 	FILE *file; /* write here; output_commit() notices errors, so writes need no checks */
 	const char *path;
-	char *target, *temporary;
+	struct tm_file *replacement; /* NULL if it is written directly */
 };
 
 /* These two return an exit status, and have printed the cause of a failure. */

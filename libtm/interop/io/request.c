@@ -2,41 +2,11 @@
 /* The life of one request, whoever issues it: staging, short counts, refusals and errors. */
 #include <inttypes.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "libtm/interop/io/transfer.h"
 
-#define HUGE_PAGE (2 << 20)
 /* Reading this much that nobody wants is cheaper than another request. */
 #define LARGEST_GAP (16 << 10)
-
-static size_t stages_size(size_t count)
-{
-	return align_up(count * TMI_REQUEST_SIZE, HUGE_PAGE);
-}
-
-/* In huge pages a request is one piece to the disk, not hundreds. */
-char *tmi_stages_map(size_t count)
-{
-	const size_t size = stages_size(count);
-	char *const room = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
-				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	const size_t lead = -(uintptr_t)room % HUGE_PAGE;
-
-	if (room == MAP_FAILED)
-		return NULL;
-	if (lead)
-		munmap(room, lead);
-	munmap(room + lead + size, HUGE_PAGE - lead);
-	madvise(room + lead, size, MADV_HUGEPAGE);
-	madvise(room + lead, size, MADV_DONTFORK);
-	return room + lead;
-}
-
-void tmi_stages_unmap(char *stages, size_t count)
-{
-	munmap(stages, stages_size(count));
-}
 
 static uint64_t end_of(const struct tmi_segment *segment)
 {

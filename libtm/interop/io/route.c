@@ -78,7 +78,7 @@ static enum tm_route route_for(const struct tm_transfer *transfer, const struct 
 		best = TM_ROUTE_STAGED;
 	else if (!buffer->arena) /* it may be a driver's CMA, where a long-term pin never returns */
 		best = TM_ROUTE_DIRECT;
-	return MAX(best, transfer->opts.route);
+	return MAX(best, transfer->opts.route ?: TM_ROUTE_DIRECT);
 }
 
 /*
@@ -103,13 +103,20 @@ static int add_uncached(struct tm_transfer *transfer, struct span span, enum tm_
 							  enqueue(transfer, span, ends);
 }
 
-/* Neighbours in a batch share one answer, so that many small tensors cost few system calls. */
-static bool is_cached(struct tm_transfer *transfer, const struct span *span)
+/*
+ * Neighbours in a batch share one answer, so that many small tensors cost few system calls. The
+ * sample is from all that the batch may read there: reading a header caches a little after it.
+ */
+static bool is_cached(struct tm_transfer *transfer, const struct span *span, uint64_t batch_size)
 {
 	if (span->offset < transfer->probed_start || span->offset >= transfer->probed_end) {
+		const uint64_t end = MAX(transfer->file->size, span->offset + span->size);
+
 		transfer->probed_start = align_down(span->offset, PROBE_SPAN);
 		transfer->probed_end = transfer->probed_start + PROBE_SPAN;
-		transfer->cached = tmi_file_is_cached(transfer->file, span->offset, span->size);
+		transfer->cached = tmi_file_is_cached(
+			transfer->file, span->offset,
+			MIN(MIN(transfer->probed_end, end) - span->offset, batch_size));
 	}
 	return transfer->cached;
 }
@@ -130,8 +137,9 @@ int tmi_transfer_add(struct tm_transfer *transfer, const struct tmi_buffer *buff
 	while (span.size && !err) {
 		const struct span part = take(&span, up_to_multiple(&span, PROBE_SPAN));
 
-		err = is_cached(transfer, &part) ? enqueue(transfer, part, TM_ROUTE_BUFFERED) :
-						   add_uncached(transfer, part, route);
+		err = is_cached(transfer, &part, batch_size) ?
+			      enqueue(transfer, part, TM_ROUTE_BUFFERED) :
+			      add_uncached(transfer, part, route);
 	}
 	return err;
 }

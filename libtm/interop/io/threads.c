@@ -106,14 +106,14 @@ static size_t count_workers(const struct tm_transfer *transfer, uint64_t useful)
 void tmi_threads_run_uncached(struct tm_transfer *transfer)
 {
 	const size_t count = count_workers(transfer, transfer->uncached.bytes / TMI_REQUEST_SIZE);
-	char *const stages = tmi_stages_map(count);
+	char *const stages = tmi_scratch_map(count * TMI_REQUEST_SIZE);
 
 	if (!stages) {
 		tmi_transfer_note(transfer, tmi_fail_nomem());
 		return;
 	}
 	run_workers(transfer, count, stages, work_uncached);
-	tmi_stages_unmap(stages, count);
+	tmi_scratch_unmap(stages, count * TMI_REQUEST_SIZE);
 }
 
 void tmi_threads_run_buffered(struct tm_transfer *transfer)

@@ -16,14 +16,6 @@ static uint64_t size_of(const struct tm_file_range *range)
 	return range->size ?: range->tensor->desc.size - range->tensor_offset;
 }
 
-static bool has_foreign_gaps(const struct tm_desc *desc)
-{
-	return desc->gaps == TM_GAPS_FOREIGN &&
-	       desc->size >
-		       div_round_up(tmi_multiply(tmi_desc_count(desc), tmi_type_bits[desc->type]),
-				    8);
-}
-
 static int check_range(const struct tm_transfer *transfer, const struct tm_file_range *range)
 {
 	const struct tm_tensor *const tensor = range->tensor;
@@ -35,7 +27,7 @@ static int check_range(const struct tm_transfer *transfer, const struct tm_file_
 		return tmi_fail(ERANGE,
 				"%" PRIu64 " bytes at %" PRIu64 " pass the tensor's %" PRIu64,
 				range->size, range->tensor_offset, tensor->desc.size);
-	if (has_foreign_gaps(&tensor->desc))
+	if (tensor->desc.gaps == TM_GAPS_FOREIGN && tmi_desc_has_gaps(&tensor->desc))
 		return tmi_fail(ENOTSUP, "the bytes between the tensor's elements are not its own: "
 					 "use a dense tensor and tm_tensor_copy()");
 	if (!range_fits(range->file_offset, size_of(range), INT64_MAX - TMI_REQUEST_SIZE))
@@ -110,11 +102,8 @@ static void release(struct tm_transfer *transfer)
 	free(transfer->uses);
 	free(transfer->uncached.segments);
 	free(transfer->buffered.segments);
-	if (transfer->write) {
-		if (transfer->error)
-			transfer->file->spoilt = true;
+	if (transfer->write)
 		transfer->file->writers--;
-	}
 	tm_file_close(transfer->file);
 }
 
@@ -180,6 +169,8 @@ static void run(struct tm_transfer *transfer)
 		tmi_transfer_note(transfer, tmi_fail(ECANCELED, "the %s %s was cancelled",
 						     transfer->write ? "write to" : "read of",
 						     transfer->file->name));
+	if (transfer->write && transfer->error)
+		transfer->file->spoilt = true;
 }
 
 static int outcome(const struct tm_transfer *transfer, struct tm_io_report *report)

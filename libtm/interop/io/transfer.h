@@ -71,6 +71,12 @@ static inline char *tmi_request_memory(const struct tmi_request *request)
 	       request->done;
 }
 
+static inline bool tmi_desc_has_gaps(const struct tm_desc *desc)
+{
+	return tmi_multiply(desc->size, 8) >
+	       tmi_multiply(tmi_desc_count(desc), tmi_type_bits[desc->type]);
+}
+
 /* transfer.c */
 
 /* Records a failure, with this thread's message. 0 does nothing. */
@@ -90,11 +96,12 @@ void tmi_transfer_announce(struct tm_transfer *transfer);
 int tmi_transfer_add(struct tm_transfer *transfer, const struct tmi_buffer *buffer, char *data,
 		     uint64_t offset, size_t size, uint64_t batch_size);
 
-/* request.c */
+/* scratch.c: memory that costs nothing until it is used, or NULL. */
 
-/* Memory for the `stage` of `count` requests, which costs nothing until it is used; or NULL. */
-char *tmi_stages_map(size_t count);
-void tmi_stages_unmap(char *stages, size_t count);
+char *tmi_scratch_map(size_t size);
+void tmi_scratch_unmap(char *scratch, size_t size);
+
+/* request.c */
 
 /* Takes the next one from the queue. False if there is none, or the transfer has stopped. */
 bool tmi_request_begin(struct tm_transfer *transfer, struct tmi_request *request);

@@ -7,6 +7,7 @@
 #include "libtm/interop/io/transfer.h"
 
 #define DEPTH 16
+#define STAGES_SIZE (DEPTH * TMI_REQUEST_SIZE)
 /* The kernel's limits on registered buffers; the first is that of Linux 5.12. */
 #define MAX_BUFFERS 1024
 #define MAX_BUFFER_SIZE (1 << 30)
@@ -118,12 +119,12 @@ static void drive(struct ring *ring)
 bool tmi_uring_run(struct tm_transfer *transfer)
 {
 	struct ring ring = { .transfer = transfer };
-	char *const stages = tmi_stages_map(DEPTH);
+	char *const stages = tmi_scratch_map(STAGES_SIZE);
 
 	if (!stages)
 		return false;
 	if (io_uring_queue_init(DEPTH, &ring.uring, 0)) {
-		tmi_stages_unmap(stages, DEPTH);
+		tmi_scratch_unmap(stages, STAGES_SIZE);
 		return false;
 	}
 	transfer->used_io_uring = true;
@@ -138,6 +139,6 @@ bool tmi_uring_run(struct tm_transfer *transfer)
 	if (ring.registered)
 		io_uring_unregister_buffers(&ring.uring);
 	io_uring_queue_exit(&ring.uring);
-	tmi_stages_unmap(stages, DEPTH);
+	tmi_scratch_unmap(stages, STAGES_SIZE);
 	return true;
 }

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-only
+$(BUILD)/bench/io/load: $(call objects_of,tests/common/scratch.c)

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Transfers on a system that refuses, interrupts, cuts short or fails them. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+
+#include "libtm/interop/io/file.h"
+#include "tests/common/file_io.h"
+
+#define ANY_FD (-1)
+
+/* As a container's filter would: from now on the call fails, or does when given `fd`. */
+static int deny(int call, int fd, int error)
+{
+	struct sock_filter steps[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, fd, 0, fd != ANY_FD),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	const struct sock_fprog program = { ARRAY_SIZE(steps), steps };
+
+	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+}
+
+#define DISABLE_IO_URING()                                   \
+	do {                                                 \
+		NEED_DIRECT_IO();                            \
+		if (deny(SYS_io_uring_setup, ANY_FD, EPERM)) \
+			SKIP(return, "needs seccomp");       \
+	} while (0)
+
+TEST_F(disk, threads_stand_in_for_io_uring)
+{
+	DISABLE_IO_URING();
+	EXPECT_READS_BY(TM_ROUTE_DIRECT);
+	EXPECT_FALSE(self->report.used_io_uring);
+	EXPECT_EQ(0, count_cached_bytes(self->path.text));
+	self->opts.route = TM_ROUTE_REGISTERED;
+	EXPECT_WRITES_BY(TM_ROUTE_DIRECT);
+	self->opts.route = TM_ROUTE_STAGED;
+	EXPECT_READS_BY(TM_ROUTE_STAGED);
+	EXPECT_WRITES_BY(TM_ROUTE_STAGED);
+}
+
+TEST_F(disk, a_late_refusal_of_o_direct_falls_back)
+{
+	DISABLE_IO_URING();
+	ASSERT_EQ(0, deny(SYS_pread64, self->file->direct_fd, EINVAL));
+	ASSERT_EQ(0, deny(SYS_pwrite64, self->file->direct_fd, EINVAL));
+	EXPECT_READS_BY(TM_ROUTE_BUFFERED);
+	EXPECT_WRITES_BY(TM_ROUTE_BUFFERED);
+}
+
+TEST_F(disk, an_io_error_is_reported_and_lets_the_tensor_go)
+{
+	DISABLE_IO_URING();
+	ASSERT_EQ(0, deny(SYS_pread64, self->file->direct_fd, EIO));
+	ASSERT_EQ(0, deny(SYS_pread64, self->file->fd, EIO));
+	for (enum tm_route route = TM_ROUTE_DIRECT; route <= TM_ROUTE_BUFFERED; route++) {
+		self->opts.route = route;
+		EXPECT_FAILS(EIO, "data at byte", READ_RANGE());
+		EXPECT_EQ(0, self->report.bytes);
+		ASSERT_OK(tm_tensor_deallocate(self->tensor));
+	}
+}
+
+TEST_F(disk, a_ring_that_takes_nothing_is_an_error_and_no_hang)
+{
+	NEED_IO_URING();
+	if (deny(SYS_io_uring_enter, ANY_FD, EPERM))
+		SKIP(return, "needs seccomp");
+	EXPECT_FAILS(EPERM, "io_uring failed", READ_RANGE());
+}
+
+/* The file remembers its size from when it was opened, so the reads themselves come up short. */
+TEST_F(disk, a_file_that_shrinks_is_an_error)
+{
+	for (off_t size = (2 << 20) + 4096 + 1; size >= (2 << 20) + 4096; size--) {
+		ASSERT_EQ(0, truncate(self->path.text, size));
+		for (enum tm_route route = TM_ROUTE_AUTO; route <= TM_ROUTE_BUFFERED; route++) {
+			self->opts.route = route;
+			EXPECT_FAILS(ENODATA, "ends before byte", READ_RANGE());
+		}
+	}
+}
+
+/* The kernel cuts a write short at the limit, and fails the next. */
+TEST_F(disk, a_short_write_is_an_error)
+{
+	const struct rlimit limit = { (1 << 20) + 8192, RLIM_INFINITY };
+
+	signal(SIGXFSZ, SIG_IGN);
+	ASSERT_OK(READ_RANGE());
+	ASSERT_EQ(0, setrlimit(RLIMIT_FSIZE, &limit));
+	self->range.size = (size_t)2 << 20;
+	for (enum tm_route route = TM_ROUTE_AUTO; route <= TM_ROUTE_BUFFERED; route++) {
+		self->opts.route = route;
+		EXPECT_FAILS(EFBIG, "at byte 1056768", WRITE_RANGE());
+	}
+}
+
+static volatile sig_atomic_t interruptions;
+
+static void count_interruption(int number)
+{
+	(void)number;
+	interruptions++;
+}
+
+TEST_F(disk, signals_do_not_disturb_it)
+{
+	const struct sigaction action = { .sa_handler = count_interruption };
+	const struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGUSR1 };
+	const struct itimerspec often = { { 0, 500000 }, { 0, 500000 } };
+	timer_t timer;
+
+	NEED_DIRECT_IO();
+	ASSERT_EQ(0, sigaction(SIGUSR1, &action, NULL));
+	ASSERT_EQ(0, timer_create(CLOCK_MONOTONIC, (struct sigevent *)&event, &timer));
+	ASSERT_EQ(0, timer_settime(timer, 0, &often, NULL));
+	while (interruptions < (int)test_rounds(100))
+		EXPECT_READS_BY(TM_ROUTE_DIRECT);
+	timer_delete(timer);
+}
+
+TEST_HARNESS_MAIN

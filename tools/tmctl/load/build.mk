@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+TMCTL_LDLIBS += -ljansson
