@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/time.h>
+#include <time.h>
 
 #include "libtm/interop/io/file.h"
 #include "tests/common/file_io.h"

@@ -2,6 +2,7 @@
 /* Reading and writing ranges: the choice of route, any alignment, and what is refused. */
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 

@@ -142,7 +142,7 @@ TEST_F(model, some_load_by_name_or_none_do)
 /* The second tensor starts 8 bytes into a block, as most do in files that others write. */
 TEST_F(model, a_tensor_goes_direct_if_its_alignment_allows)
 {
-	TM_OPTS(tm_requirements, requirements);
+	static TM_OPTS(tm_requirements, requirements);
 
 	ADD("first", TM_F32, TM_PLAIN, TM_DIMS((1 << 18) + 2));
 	ADD("second", TM_F32, TM_PLAIN, TM_DIMS((1 << 18) + 1));

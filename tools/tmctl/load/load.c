@@ -120,7 +120,8 @@ static void print_list(const struct job *job)
 	for (size_t i = 0; i < job->count; i++) {
 		const struct tm_tensor_entry *const entry = chosen(job, i);
 
-		name_width = MAX(name_width, MIN(strlen(entry->name), NAME_COLUMN_MAX));
+		name_width =
+			MAX(name_width, MIN(strlen(show_text(entry->name).text), NAME_COLUMN_MAX));
 		shape_width = MAX(shape_width, strlen(show_shape(&entry->desc).text));
 	}
 	printf("%-*s  %-6s  %-*s  %9s\n", (int)name_width, "name", "type", (int)shape_width,
@@ -145,7 +146,7 @@ static int draw_bar(void *context, uint64_t done, uint64_t total)
 	const uint64_t now = monotonic_ns();
 	char bar[BAR_WIDTH + 1] = "";
 
-	if (!total || now - job->drawn_ns < BAR_INTERVAL_NS)
+	if (!total || (done < total && now - job->drawn_ns < BAR_INTERVAL_NS))
 		return 0;
 	job->drawn_ns = now;
 	memset(bar, '#', (size_t)((double)done / (double)total * BAR_WIDTH));
