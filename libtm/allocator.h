@@ -33,7 +33,7 @@ struct tm_allocator_opts {
 	 */
 	uint64_t cache_limit;
 	/*
-	 * Address space, which costs no memory; by default twice RAM. Contiguous, write-combined
+	 * Address space, which costs no memory; at most 255 GiB, and by default twice RAM. Contiguous, write-combined
 	 * and region memory is one pool of this size, committed at once, and has no default.
 	 */
 	uint64_t reserve;

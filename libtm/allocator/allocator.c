@@ -48,9 +48,9 @@ int tmi_allocator_new(struct tm_allocator **out)
 	return 0;
 }
 
-static size_t tag_bytes(const struct tm_allocator *allocator)
+static size_t word_bytes(const struct tm_allocator *allocator)
 {
-	return (allocator->arena.size >> TMI_GRANULE_SHIFT) * sizeof(*allocator->tags);
+	return (allocator->arena.size >> TMI_GRANULE_SHIFT) * sizeof(*allocator->words);
 }
 
 static void delete_allocator(struct tm_allocator *allocator)
@@ -58,7 +58,7 @@ static void delete_allocator(struct tm_allocator *allocator)
 	tmi_shared_destroy_all(allocator);
 	tmi_watch(allocator, TMI_WATCH_UNMAPPED, allocator->base, allocator->highest_end);
 	tmi_heap_destroy(&allocator->heap);
-	tmi_table_destroy(allocator->tags, tag_bytes(allocator));
+	tmi_table_destroy(allocator->words, word_bytes(allocator));
 	tmi_custom_destroy(allocator->custom);
 	if (allocator->base)
 		tmi_arena_destroy(&allocator->arena);
@@ -97,7 +97,8 @@ static void fill_in_defaults(struct tm_allocator_opts *opts)
 		opts->cache_limit = MAX(ram / 8, LEAST_DEFAULT_CACHE);
 	if (!opts->reserve)
 		opts->reserve = sizeof(void *) < 8 ? RESERVE_OF_32_BIT_PROGRAMS :
-						     MAX(2 * ram, RESERVE_OF_32_BIT_PROGRAMS);
+						     MIN(MAX(2 * ram, RESERVE_OF_32_BIT_PROGRAMS),
+							 TMI_LARGEST_ARENA);
 	opts->reserve = align_up(opts->reserve, tmi_page_size());
 	opts->limit = opts->limit ? MIN(opts->limit, opts->reserve) : opts->reserve;
 	/* A fixed pool has nothing to give back. */
@@ -122,8 +123,8 @@ static int set_up(struct tm_allocator *allocator, const struct tm_allocator_opts
 		err = tmi_heap_init(&allocator->heap, &allocator->arena);
 	if (err)
 		return err;
-	allocator->tags = tmi_table_create(tag_bytes(allocator));
-	if (!allocator->tags)
+	allocator->words = tmi_table_create(word_bytes(allocator));
+	if (!allocator->words)
 		return -ENOMEM;
 	allocator->alignment_mask = (size_t)opts->alignment - 1;
 	allocator->limit = (size_t)opts->limit;

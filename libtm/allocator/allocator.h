@@ -7,13 +7,15 @@
  *
  *	live = the sizes of the blocks that have a tag
  *	committed = live + set_aside_bytes + spare_bytes + the caches' bytes + heap.free_bytes
- *		    + the slabs' free slots + the units that holes begin with
+ *		    + the slabs' free slots + the fence + the units that holes begin with
  *	granted = the sum of the caches' capacities
  *
  * Lock order: the registry, an allocator, a buffer.
  */
 #ifndef LIBTM_ALLOCATOR_ALLOCATOR_H
 #define LIBTM_ALLOCATOR_ALLOCATOR_H
+
+#include <string.h>
 
 #include "libtm/allocator/heap.h"
 #include "libtm/base/fork.h"
@@ -23,11 +25,18 @@
 #define TMI_GRANULE_SHIFT 6
 #define TMI_THREAD_SLOTS 512
 #define TMI_LARGEST_SLAB_CLASS 49 /* 4 KiB */
+#define TMI_CROWDED_FACTOR 3 /* times the peak may be committed to keep threads apart */
 
-/* A tag marks the start of a live block: its class or TMI_TAG_NO_CLASS, and maybe a flag. */
+/*
+ * Each granule has a word. At the start of a live block it is the block's tag: its class or
+ * TMI_TAG_NO_CLASS, and maybe a flag. At the start of a cached block it links to the next, as
+ * that one's granule plus TMI_TAG_LIMIT. Elsewhere, and at the end of a list, it is 0.
+ */
 #define TMI_TAG_NO_CLASS 0xff
 #define TMI_TAG_CLASS_MASK 0xff
 #define TMI_TAG_EXTRA 0x100
+#define TMI_TAG_LIMIT 0x200
+#define TMI_LARGEST_ARENA ((uint64_t)255 << 30) /* so that a link fits in a word */
 
 /* A block that has a buffer. After it is freed, it may wait in one of the allocator's queues. */
 struct tmi_shared_block {
@@ -46,6 +55,9 @@ struct tmi_retention {
 	uint64_t surplus_since_ns; /* 0 while it is needed */
 	size_t recent_peak; /* of live bytes, since then */
 	size_t peak_since_release;
+	unsigned int reviewer; /* the thread slot that made the last few reviews, and how many */
+	unsigned int lone_reviews;
+	unsigned int trades; /* of gaps for growth, since that release */
 	/* The last release, so as to learn from one that came too soon. */
 	size_t regret_above;
 	uint64_t released_needed_at;
@@ -53,23 +65,23 @@ struct tmi_retention {
 };
 
 struct tm_allocator {
-	/* Read-only, for the fast paths. They let nothing through when the first two are 0. */
+	/* Seldom written, for the fast paths. They let nothing through when the first two are 0. */
 	size_t fast_size_limit;
 	size_t fast_granules;
 	size_t alignment_mask;
 	char *base;
-	_Atomic uint16_t *tags; /* by granule */
+	_Atomic uint32_t *words; /* by granule */
 	size_t limit;
 	size_t cache_limit;
 	uint32_t generation;
 	uint32_t block_flags; /* added to every request */
 	bool watched; /* by ASan or Valgrind */
+	_Atomic bool crowded; /* threads have lately met at the lock */
 	struct tmi_custom *custom; /* if set, there is no arena, heap or cache */
 	LIST_ENTRY(tm_allocator) link; /* in the registry */
 
 	_Alignas(64) struct tmi_lock lock;
 	bool closing;
-	bool contended; /* threads have met at the lock since the last review */
 	ptrdiff_t live; /* below 0 when frees have been settled before their mallocs */
 	ptrdiff_t users; /* tensors; the same */
 	size_t peak;
@@ -83,6 +95,8 @@ struct tm_allocator {
 	size_t spare_count;
 	size_t set_aside_count;
 	LIST_HEAD(, tmi_cache) cache_list;
+	struct tmi_cache *depot; /* no thread's: blocks on their way from a consumer to a producer */
+	struct tmi_span *fence; /* one unit that is nobody's, to keep slabs apart from large blocks */
 	struct tmi_retention retention;
 	struct tmi_span_list slabs[TMI_LARGEST_SLAB_CLASS + 1]; /* those with a free slot */
 	struct tmi_heap heap;
@@ -109,15 +123,24 @@ struct tmi_block {
 	struct tmi_block_extra *extra; /* NULL if it has none yet */
 };
 
-static inline _Atomic uint16_t *tmi_tag_at(const struct tm_allocator *allocator, size_t offset)
+static inline _Atomic uint32_t *tmi_word_at(const struct tm_allocator *allocator, size_t offset)
 {
-	return &allocator->tags[offset >> TMI_GRANULE_SHIFT];
+	return &allocator->words[offset >> TMI_GRANULE_SHIFT];
+}
+
+/* 0 unless a live block starts there. */
+static inline unsigned int tmi_tag_at(const struct tm_allocator *allocator, size_t offset)
+{
+	const uint32_t tag =
+		atomic_load_explicit(tmi_word_at(allocator, offset), memory_order_relaxed);
+
+	return tag < TMI_TAG_LIMIT ? tag : 0;
 }
 
 static inline void tmi_set_tag(const struct tm_allocator *allocator, size_t offset,
 			       unsigned int tag)
 {
-	atomic_store_explicit(tmi_tag_at(allocator, offset), (uint16_t)tag, memory_order_relaxed);
+	atomic_store_explicit(tmi_word_at(allocator, offset), tag, memory_order_relaxed);
 }
 
 static inline int tmi_allocator_check_own(const struct tm_allocator *allocator)
@@ -127,11 +150,22 @@ static inline int tmi_allocator_check_own(const struct tm_allocator *allocator)
 	return tmi_is_inherited(allocator->generation) ? tmi_fail_inherited("allocator") : 0;
 }
 
+static inline bool tmi_is_crowded(const struct tm_allocator *allocator)
+{
+	return atomic_load_explicit(&allocator->crowded, memory_order_relaxed);
+}
+
+static inline void tmi_note_crowding(struct tm_allocator *allocator)
+{
+	if (!tmi_is_crowded(allocator))
+		atomic_store_explicit(&allocator->crowded, true, memory_order_relaxed);
+}
+
 static inline void tmi_allocator_lock(struct tm_allocator *allocator)
 {
 	if (unlikely(!tmi_trylock(&allocator->lock))) {
 		tmi_lock_contended(&allocator->lock);
-		allocator->contended = true;
+		tmi_note_crowding(allocator);
 	}
 }
 
@@ -165,6 +199,13 @@ struct tm_allocator *tmi_allocator_of(const void *ptr);
 int tmi_pool_take(struct tm_allocator *allocator, struct tmi_cache *cache,
 		  struct tmi_request *request, size_t *out);
 void tmi_pool_give(struct tm_allocator *allocator, size_t offset);
+
+/* Serves a thread's miss in a class above the slabs', unless that takes more than a free span. */
+bool tmi_pool_take_quickly(struct tm_allocator *allocator, struct tmi_cache *cache,
+			   unsigned int size_class, size_t *out);
+
+/* Gives all of a cache's blocks to the pool. */
+void tmi_pool_flush(struct tm_allocator *allocator, struct tmi_cache *cache);
 
 /* Takes up to `count` more slots that need no new slab, and returns how many. */
 size_t tmi_pool_take_slots(struct tm_allocator *allocator, unsigned int size_class, size_t *offsets,

@@ -8,7 +8,7 @@
 
 static bool describe(const struct tm_allocator *allocator, size_t offset, struct tmi_block *out)
 {
-	const unsigned int tag = *tmi_tag_at(allocator, offset);
+	const unsigned int tag = tmi_tag_at(allocator, offset);
 	struct tmi_span *span;
 
 	if (!tag)
@@ -93,7 +93,7 @@ int tmi_block_add_extra(struct tm_allocator *allocator, struct tmi_block *block)
 		if (!atomic_compare_exchange_strong(&span->slot_extras, &none, extras))
 			free(extras);
 	}
-	*tmi_tag_at(allocator, block->offset) |= TMI_TAG_EXTRA;
+	*tmi_word_at(allocator, block->offset) |= TMI_TAG_EXTRA;
 	if (!describe(allocator, block->offset, block) || !block->extra)
 		return tmi_fail(EINVAL, "another thread freed the block at %p", block->data);
 	return 0;

@@ -6,10 +6,25 @@
 
 #include "libtm/allocator/cache.h"
 
-#define FIRST_DEPTH 8
-#define MOST_DEPTH 1024
 #define REFILL_BLOCKS 16
 #define LEAST_GRANT ((size_t)256 << 10)
+
+static struct tmi_cache *add_cache(struct tm_allocator *allocator, const struct tmi_thread *thread)
+{
+	struct tmi_cache *const cache = aligned_alloc(64, align_up(sizeof(*cache), 64));
+
+	if (!cache)
+		return NULL;
+	*cache = (struct tmi_cache){ .ticks = TMI_CACHE_TICKS,
+				     .slot = thread->slot,
+				     .busy = &thread->busy };
+	for (unsigned int size_class = 1; size_class < TMI_CLASS_COUNT; size_class++)
+		cache->sizes[size_class] = (uint32_t)tmi_class_size(size_class);
+	for (unsigned int i = 0; i < TMI_CLASS_COUNT - TMI_LARGEST_SLAB_CLASS - 1; i++)
+		cache->pair_bits[TMI_LARGEST_SLAB_CLASS + 1 + i] = (uint64_t)1 << i / 2;
+	LIST_INSERT_HEAD(&allocator->cache_list, cache, link);
+	return cache;
+}
 
 struct tmi_cache *tmi_cache_create(struct tm_allocator *allocator)
 {
@@ -17,16 +32,8 @@ struct tmi_cache *tmi_cache_create(struct tm_allocator *allocator)
 
 	if (!tmi_thread.slot || allocator->closing)
 		return NULL;
-	cache = aligned_alloc(64, align_up(sizeof(*cache), 64));
-	if (!cache)
-		return NULL;
-	*cache = (struct tmi_cache){
-		.ticks = TMI_CACHE_TICKS,
-		.slot = tmi_thread.slot,
-		.busy = &tmi_thread.busy,
-	};
-	LIST_INSERT_HEAD(&allocator->cache_list, cache, link);
-	atomic_store_explicit(&allocator->caches[cache->slot], cache, memory_order_relaxed);
+	cache = add_cache(allocator, &tmi_thread);
+	atomic_store_explicit(&allocator->caches[tmi_thread.slot], cache, memory_order_relaxed);
 	return cache;
 }
 
@@ -36,39 +43,6 @@ static void set_room(struct tmi_cache *cache, size_t room)
 	cache->room = cache->settled_room = cache->most_room = room;
 }
 
-static void flush_oldest(struct tm_allocator *allocator, struct tmi_cache *cache,
-			 struct tmi_stack *stack, size_t count)
-{
-	const size_t bytes = count * stack->block_size;
-
-	for (size_t i = 0; i < count; i++)
-		tmi_pool_give(allocator, stack->bottom[i]);
-	stack->top -= count;
-	if (stack->top != stack->bottom)
-		memmove(stack->bottom, stack->bottom + count,
-			(size_t)(stack->top - stack->bottom) * sizeof(*stack->top));
-	cache->owed -= MIN(cache->owed, bytes);
-	set_room(cache, cache->room + bytes);
-}
-
-void tmi_cache_flush(struct tm_allocator *allocator, struct tmi_cache *cache,
-		     unsigned int first_class)
-{
-	uint64_t wanted = ~(uint64_t)0 << first_class % 64;
-
-	for (size_t word = first_class / 64; word < ARRAY_SIZE(cache->used_classes); word++) {
-		for (uint64_t bits = cache->used_classes[word] & wanted; bits; bits &= bits - 1) {
-			struct tmi_stack *const stack =
-				&cache->stacks[word * 64 + (size_t)__builtin_ctzll(bits)];
-
-			if (stack->top != stack->bottom)
-				flush_oldest(allocator, cache, stack,
-					     (size_t)(stack->top - stack->bottom));
-		}
-		wanted = ~(uint64_t)0;
-	}
-}
-
 void tmi_cache_tighten(struct tm_allocator *allocator, struct tmi_cache *cache)
 {
 	allocator->granted -= cache->room;
@@ -76,28 +50,49 @@ void tmi_cache_tighten(struct tm_allocator *allocator, struct tmi_cache *cache)
 	set_room(cache, 0);
 }
 
-/* Makes space for one more, or for `wanted` if the stack is empty. */
-static bool make_depth(struct tm_allocator *allocator, struct tmi_cache *cache,
-		       unsigned int size_class, size_t wanted)
+/* Moves every block, with the capacity that it takes up, from one cache to another. */
+static void move_blocks(struct tm_allocator *allocator, struct tmi_cache *from,
+			struct tmi_cache *to)
 {
-	struct tmi_stack *const stack = &cache->stacks[size_class];
-	const size_t held = (size_t)(stack->top - stack->bottom);
-	const size_t depth = MAX(2 * held, MAX(wanted, FIRST_DEPTH));
-	size_t *offsets;
+	const size_t bytes = from->capacity - from->room;
 
-	if ((size_t)(stack->end - stack->top) >= wanted)
-		return true;
-	if (depth > MOST_DEPTH) {
-		flush_oldest(allocator, cache, stack, held / 2);
-		return true;
+	for (size_t size_class = 1; size_class < TMI_CLASS_COUNT; size_class++) {
+		uint32_t last = from->heads[size_class], next;
+
+		if (!last)
+			continue;
+		if (to->heads[size_class]) {
+			while ((next = *tmi_word_at(allocator, tmi_link_offset(last))))
+				last = next;
+			atomic_store_explicit(tmi_word_at(allocator, tmi_link_offset(last)),
+					      to->heads[size_class], memory_order_relaxed);
+		}
+		to->heads[size_class] = from->heads[size_class];
+		from->heads[size_class] = 0;
 	}
-	offsets = reallocarray(stack->bottom, depth, sizeof(*offsets));
-	if (!offsets)
-		return false;
-	*stack = (struct tmi_stack){ offsets + held, offsets, offsets + depth,
-				     tmi_class_size(size_class) };
-	cache->used_classes[size_class / 64] |= (uint64_t)1 << size_class % 64;
-	return true;
+	to->filled_pairs |= from->filled_pairs;
+	from->filled_pairs = 0;
+	tmi_cache_stock(allocator, from, -(ptrdiff_t)bytes);
+	tmi_cache_stock(allocator, to, (ptrdiff_t)bytes);
+}
+
+void tmi_cache_collect(struct tm_allocator *allocator, struct tmi_cache *cache)
+{
+	if (tmi_depot_has_blocks(allocator))
+		move_blocks(allocator, allocator->depot, cache);
+	/* A thread that only allocates gains room that it will never use. */
+	if (cache->room > allocator->heap.committed)
+		tmi_cache_tighten(allocator, cache);
+}
+
+static void pass_on(struct tm_allocator *allocator, struct tmi_cache *cache)
+{
+	static const struct tmi_thread nobody;
+
+	if (!allocator->depot)
+		allocator->depot = add_cache(allocator, &nobody);
+	if (allocator->depot)
+		move_blocks(allocator, cache, allocator->depot);
 }
 
 /*
@@ -106,16 +101,17 @@ static bool make_depth(struct tm_allocator *allocator, struct tmi_cache *cache,
  */
 static bool make_room(struct tm_allocator *allocator, struct tmi_cache *cache, size_t bytes)
 {
-	const size_t fair = cache->owed + MAX(allocator->heap.committed / 8, LEAST_GRANT);
+	const size_t batch = MAX(allocator->heap.committed / 8, LEAST_GRANT);
+	const size_t fair = (size_t)MIN((uint64_t)cache->owed, SIZE_MAX / 2) + batch;
 	size_t kept, grant;
 
 	if (cache->room < bytes && cache->capacity - cache->room + bytes > fair)
-		tmi_cache_flush(allocator, cache, 0);
+		pass_on(allocator, cache);
 	if (cache->room >= bytes)
 		return true;
 	kept = tmi_kept_bytes(allocator);
 	grant = bytes - cache->room;
-	if (!range_fits(kept, grant, allocator->cache_limit) || bytes > fair)
+	if (!range_fits(kept, grant, allocator->cache_limit))
 		return false;
 	grant += MIN((allocator->cache_limit - kept - grant) / 4,
 		     MIN(MAX(cache->capacity / 4, LEAST_GRANT),
@@ -129,37 +125,36 @@ static bool make_room(struct tm_allocator *allocator, struct tmi_cache *cache, s
 bool tmi_cache_keep(struct tm_allocator *allocator, struct tmi_cache *cache,
 		    unsigned int size_class, size_t offset)
 {
-	return make_depth(allocator, cache, size_class, 1) &&
-	       make_room(allocator, cache, tmi_class_size(size_class)) &&
-	       tmi_cache_push(cache, &cache->stacks[size_class], offset);
+	return make_room(allocator, cache, cache->sizes[size_class]) &&
+	       tmi_cache_push(allocator, cache, size_class, offset >> TMI_GRANULE_SHIFT);
 }
 
 void tmi_cache_refill(struct tm_allocator *allocator, struct tmi_cache *cache,
 		      unsigned int size_class)
 {
-	struct tmi_stack *const stack = &cache->stacks[size_class];
-	size_t count;
+	const size_t size = cache->sizes[size_class];
+	size_t offsets[REFILL_BLOCKS], count;
 
-	if (stack->top != stack->bottom || LIST_EMPTY(&allocator->slabs[size_class]) ||
-	    !make_depth(allocator, cache, size_class, REFILL_BLOCKS) ||
-	    !make_room(allocator, cache, REFILL_BLOCKS * stack->block_size))
+	if (cache->heads[size_class] || LIST_EMPTY(&allocator->slabs[size_class]) ||
+	    !make_room(allocator, cache, REFILL_BLOCKS * size))
 		return;
-	count = tmi_pool_take_slots(allocator, size_class, stack->bottom, REFILL_BLOCKS);
-	stack->top += count;
-	cache->owed += count * stack->block_size;
-	set_room(cache, cache->room - count * stack->block_size);
+	count = tmi_pool_take_slots(allocator, size_class, offsets, REFILL_BLOCKS);
+	cache->owed += (int64_t)(count * size);
+	while (count)
+		tmi_cache_push(allocator, cache, size_class, offsets[--count] >> TMI_GRANULE_SHIFT);
+	set_room(cache, cache->room);
 }
 
 void tmi_cache_destroy(struct tm_allocator *allocator, struct tmi_cache *cache)
 {
 	atomic_store_explicit(&allocator->caches[cache->slot], NULL, memory_order_relaxed);
 	tmi_cache_settle(allocator, cache);
-	tmi_cache_flush(allocator, cache, 0);
+	tmi_pool_flush(allocator, cache);
 	tmi_cache_tighten(allocator, cache);
 	allocator->users += cache->users;
+	if (cache == allocator->depot)
+		allocator->depot = NULL;
 	LIST_REMOVE(cache, link);
-	for (size_t i = 0; i < TMI_CLASS_COUNT; i++)
-		free(cache->stacks[i].bottom);
 	free(cache);
 }
 
@@ -192,7 +187,7 @@ int tmi_caches_pause(struct tm_allocator *allocator)
 
 	LIST_FOREACH(cache, &allocator->cache_list, link) {
 		atomic_store_explicit(&allocator->caches[cache->slot], NULL, memory_order_relaxed);
-		others |= cache->slot != tmi_thread.slot;
+		others |= cache->slot && cache->slot != tmi_thread.slot;
 	}
 	err = others ? barrier_on_all_threads() : 0;
 	if (err) {
@@ -211,7 +206,9 @@ void tmi_caches_resume(struct tm_allocator *allocator)
 	struct tmi_cache *cache;
 
 	LIST_FOREACH(cache, &allocator->cache_list, link)
-		atomic_store_explicit(&allocator->caches[cache->slot], cache, memory_order_release);
+		if (cache->slot)
+			atomic_store_explicit(&allocator->caches[cache->slot], cache,
+					      memory_order_release);
 }
 
 void tmi_allocator_count_user_locked(struct tm_allocator *allocator, int change)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One thread's freed blocks of one allocator, in a stack for each class.
+ * One thread's freed blocks of one allocator, in a list for each class.
  *
  * The owner uses it with no atomic instruction: it raises its `busy` flag and then looks the cache
  * up. Another thread takes it by clearing that pointer, forcing a barrier on every thread with
@@ -15,26 +15,22 @@
 /* How many mallocs a cache serves before it reports to the pool. */
 #define TMI_CACHE_TICKS 256
 
-struct tmi_stack {
-	size_t *top; /* one past the newest */
-	size_t *bottom;
-	size_t *end;
-	size_t block_size;
-};
-
 struct tmi_cache {
 	size_t room; /* capacity, less the bytes held */
 	size_t most_room; /* since it was last settled: this is the peak of live bytes */
+	uint64_t filled_pairs; /* a bit for each two classes above the slabs' that may have blocks */
 	size_t settled_room;
 	size_t capacity;
-	size_t owed; /* bytes taken from the pool, less those given back */
+	int64_t owed; /* bytes taken from the pool, less those given back */
 	ptrdiff_t users;
 	int ticks;
 	unsigned int slot;
 	const _Atomic bool *busy;
 	LIST_ENTRY(tmi_cache) link;
-	uint64_t used_classes[(TMI_CLASS_COUNT + 63) / 64]; /* their stacks may hold something */
-	_Alignas(32) struct tmi_stack stacks[TMI_CLASS_COUNT];
+	uint32_t heads[TMI_CLASS_COUNT]; /* links, newest first */
+	/* Constants, here to be at hand. */
+	uint32_t sizes[TMI_CLASS_COUNT];
+	uint64_t pair_bits[TMI_CLASS_COUNT];
 };
 
 struct tmi_thread {
@@ -59,25 +55,45 @@ static inline void tmi_cache_leave(void)
 	atomic_store_explicit(&tmi_thread.busy, false, memory_order_release);
 }
 
-/* The stack is not empty. */
-static inline size_t tmi_cache_pop(struct tmi_cache *cache, struct tmi_stack *stack)
+static inline size_t tmi_link_offset(uint32_t link)
 {
-	cache->room += stack->block_size;
-	cache->most_room = MAX(cache->most_room, cache->room);
-	return *--stack->top;
+	return (size_t)(link - TMI_TAG_LIMIT) << TMI_GRANULE_SHIFT;
 }
 
-static inline bool tmi_cache_push(struct tmi_cache *cache, struct tmi_stack *stack, size_t offset)
+static inline void tmi_cache_count_malloc(struct tmi_cache *cache, size_t size)
 {
-	size_t *const top = stack->top;
+	cache->room += size;
+	cache->most_room = MAX(cache->most_room, cache->room);
+}
+
+/* Makes the newest block of a class live, if there is one and it is aligned well enough. */
+static inline bool tmi_cache_pop(struct tm_allocator *allocator, struct tmi_cache *cache,
+				 size_t size_class, size_t alignment, size_t *offset)
+{
+	const size_t link = cache->heads[size_class];
+	_Atomic uint32_t *const word = allocator->words + (ptrdiff_t)link - TMI_TAG_LIMIT;
+
+	*offset = (link - TMI_TAG_LIMIT) << TMI_GRANULE_SHIFT;
+	if (unlikely(!link) || *offset & (alignment - 1))
+		return false;
+	cache->heads[size_class] = atomic_load_explicit(word, memory_order_relaxed);
+	atomic_store_explicit(word, (uint32_t)size_class, memory_order_relaxed);
+	tmi_cache_count_malloc(cache, cache->sizes[size_class]);
+	return true;
+}
+
+static inline bool tmi_cache_push(struct tm_allocator *allocator, struct tmi_cache *cache,
+				  size_t size_class, size_t granule)
+{
 	size_t room;
 
-	if (unlikely(top == stack->end) ||
-	    unlikely(__builtin_sub_overflow(cache->room, stack->block_size, &room)))
+	if (unlikely(__builtin_sub_overflow(cache->room, (size_t)cache->sizes[size_class], &room)))
 		return false;
 	cache->room = room;
-	stack->top = top + 1;
-	*top = offset;
+	atomic_store_explicit(&allocator->words[granule], cache->heads[size_class],
+			      memory_order_relaxed);
+	cache->heads[size_class] = (uint32_t)granule + TMI_TAG_LIMIT;
+	cache->filled_pairs |= cache->pair_bits[size_class];
 	return true;
 }
 
@@ -111,6 +127,15 @@ static inline void tmi_cache_settle(struct tm_allocator *allocator, struct tmi_c
 	cache->ticks = TMI_CACHE_TICKS;
 }
 
+/* Counts blocks that come from the pool, or go back, each with the capacity that it takes up. */
+static inline void tmi_cache_stock(struct tm_allocator *allocator, struct tmi_cache *cache,
+				   ptrdiff_t bytes)
+{
+	cache->capacity += (size_t)bytes;
+	allocator->granted += (size_t)bytes;
+	cache->owed = MAX(cache->owed + bytes, 0);
+}
+
 struct tmi_cache *tmi_cache_create(struct tm_allocator *allocator);
 
 /* Takes the lock, and returns this thread's cache, settled, or NULL if it can have none. */
@@ -132,13 +157,17 @@ static inline struct tmi_cache *tmi_cache_lock(struct tm_allocator *allocator)
 bool tmi_cache_keep(struct tm_allocator *allocator, struct tmi_cache *cache,
 		    unsigned int size_class, size_t offset);
 
-/* Fills an empty stack of small blocks with a few more. */
+static inline bool tmi_depot_has_blocks(const struct tm_allocator *allocator)
+{
+	return allocator->depot && allocator->depot->capacity;
+}
+
+/* Takes all that is in the depot into a settled cache. */
+void tmi_cache_collect(struct tm_allocator *allocator, struct tmi_cache *cache);
+
+/* Fills an empty list of small blocks with a few more. */
 void tmi_cache_refill(struct tm_allocator *allocator, struct tmi_cache *cache,
 		      unsigned int size_class);
-
-/* Returns the blocks of classes from `first_class` on to the pool. The cache is settled. */
-void tmi_cache_flush(struct tm_allocator *allocator, struct tmi_cache *cache,
-		     unsigned int first_class);
 
 /* Takes back the capacity that a settled cache is not using. */
 void tmi_cache_tighten(struct tm_allocator *allocator, struct tmi_cache *cache);

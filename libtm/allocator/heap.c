@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include <stdlib.h>
 
-#include "libtm/allocator/heap.h"
+#include "libtm/allocator/span.h"
 #include "libtm/allocator/table.h"
 #include "libtm/base/error.h"
 
 #define SPANS_PER_CHUNK 128
-/* The most records that one operation can need. Having them first, it cannot fail halfway. */
-#define SPANS_IN_HAND 3
 /* How many spans of a bin, or holes, are looked at before the search settles or moves on. */
 #define PATIENCE 16
 
@@ -17,14 +15,7 @@ struct tmi_span_chunk {
 	struct tmi_span spans[SPANS_PER_CHUNK];
 };
 
-static void drop_record(struct tmi_heap *heap, struct tmi_span *span)
-{
-	span->kind = TMI_SPAN_UNUSED;
-	LIST_INSERT_HEAD(&heap->unused, span, link);
-	heap->unused_count++;
-}
-
-static bool add_records(struct tmi_heap *heap)
+bool tmi_heap_add_records(struct tmi_heap *heap)
 {
 	struct tmi_span_chunk *const chunk = calloc(1, sizeof(*chunk));
 
@@ -35,91 +26,6 @@ static bool add_records(struct tmi_heap *heap)
 	for (size_t i = SPANS_PER_CHUNK; i--;)
 		drop_record(heap, &chunk->spans[i]);
 	return true;
-}
-
-static inline bool have_records(struct tmi_heap *heap)
-{
-	return likely(heap->unused_count >= SPANS_IN_HAND) || add_records(heap);
-}
-
-/* Cuts `span` at `offset`, and returns the second part, which has no kind yet. */
-static inline struct tmi_span *split(struct tmi_heap *heap, struct tmi_span *span, size_t offset)
-{
-	struct tmi_span *const rest = LIST_FIRST(&heap->unused);
-
-	LIST_REMOVE(rest, link);
-	heap->unused_count--;
-	rest->offset = offset;
-	rest->size = span->offset + span->size - offset;
-	span->size -= rest->size;
-	rest->before = span;
-	rest->after = span->after;
-	span->after->before = rest;
-	span->after = rest;
-	return rest;
-}
-
-/* `span` swallows its successor, which is in no list. */
-static inline void join(struct tmi_heap *heap, struct tmi_span *span)
-{
-	struct tmi_span *const next = span->after;
-
-	span->size += next->size;
-	span->after = next->after;
-	next->after->before = span;
-	drop_record(heap, next);
-}
-
-static inline void add_free(struct tmi_heap *heap, struct tmi_span *span)
-{
-	const unsigned int bin = tmi_heap_bin_of(span->size);
-
-	span->kind = TMI_SPAN_FREE;
-	span->bin = (uint16_t)bin;
-	LIST_INSERT_HEAD(&heap->bins[bin], span, link);
-	heap->filled_bins[bin / 64] |= 1ULL << bin % 64;
-	heap->free_bytes += span->size;
-}
-
-static inline void remove_free(struct tmi_heap *heap, struct tmi_span *span)
-{
-	const unsigned int bin = span->bin;
-
-	LIST_REMOVE(span, link);
-	heap->filled_bins[bin / 64] ^= (uint64_t)LIST_EMPTY(&heap->bins[bin]) << bin % 64;
-	heap->free_bytes -= span->size;
-}
-
-/* Merges a span that is in no list with its free neighbours. The result is in no list either. */
-static inline struct tmi_span *coalesce(struct tmi_heap *heap, struct tmi_span *span)
-{
-	if (span->after->kind == TMI_SPAN_FREE) {
-		remove_free(heap, span->after);
-		join(heap, span);
-	}
-	if (span->before->kind == TMI_SPAN_FREE) {
-		span = span->before;
-		remove_free(heap, span);
-		join(heap, span);
-	}
-	return span;
-}
-
-void tmi_heap_give(struct tmi_heap *heap, struct tmi_span *span)
-{
-	add_free(heap, coalesce(heap, span));
-}
-
-/*
- * A span's anchor is its unit with the most trailing zeros. Any other of its units, rounded up
- * or down to some power of two, lands on it: so one store makes a span of any size findable.
- */
-static inline size_t anchor_of(const struct tmi_span *span)
-{
-	const uint64_t before_first = (span->offset >> TMI_UNIT_SHIFT) - (uint64_t)1;
-	const uint64_t last = (span->offset + span->size - 1) >> TMI_UNIT_SHIFT;
-
-	return last & ~(uint64_t)0 << (63 - __builtin_clzll(before_first ^ last));
 }
 
 static struct tmi_span *holder_at(const struct tmi_heap *heap, size_t unit, size_t offset)
@@ -146,52 +52,28 @@ struct tmi_span *tmi_heap_find(const struct tmi_heap *heap, size_t offset)
 	}
 }
 
-/* Cuts a block out of free memory that is in no list, and frees what is left on either side. */
-static inline struct tmi_span *carve(struct tmi_heap *heap, struct tmi_span *span, size_t size,
-				     size_t alignment)
-{
-	if (unlikely(span->offset & (alignment - 1))) {
-		span = split(heap, span, align_up(span->offset, alignment));
-		add_free(heap, span->before);
-	}
-	if (span->size > size)
-		add_free(heap, split(heap, span, span->offset + size));
-	span->kind = TMI_SPAN_BLOCK;
-	heap->span_at[span->offset >> TMI_UNIT_SHIFT] = span;
-	heap->span_at[anchor_of(span)] = span;
-	return span;
-}
-
-/* The first bin from `bin` on that has a span, or TMI_BIN_COUNT. */
-static inline unsigned int next_filled_bin(const struct tmi_heap *heap, unsigned int bin)
-{
-	uint64_t bits = heap->filled_bins[bin / 64] & ~(uint64_t)0 << bin % 64;
-	unsigned int word = bin / 64;
-
-	while (!bits) {
-		if (++word == TMI_BIN_WORDS)
-			return TMI_BIN_COUNT;
-		bits = heap->filled_bins[word];
-	}
-	return word * 64 + (unsigned int)__builtin_ctzll(bits);
-}
-
-static inline bool fits(const struct tmi_span *span, size_t size, size_t alignment)
+static bool fits(const struct tmi_span *span, size_t size, size_t alignment)
 {
 	return align_up(span->offset, alignment) + size <= span->offset + span->size;
 }
 
-/* A class's size is the floor of its bin, so for those the first span looked at fits. */
-static inline struct tmi_span *find_free(const struct tmi_heap *heap, size_t size, size_t alignment,
-					 size_t patience)
+static void bin_recent(struct tmi_heap *heap)
 {
+	while (heap->recent_count)
+		add_to_bin(heap, heap->recent[--heap->recent_count]);
+}
+
+static struct tmi_span *find_free(struct tmi_heap *heap, size_t size, size_t alignment,
+				  size_t patience)
+{
+	bin_recent(heap);
 	for (unsigned int bin = next_filled_bin(heap, tmi_heap_bin_of(size)); bin < TMI_BIN_COUNT;
 	     bin = next_filled_bin(heap, bin + 1)) {
 		struct tmi_span *span;
 		size_t tried = 0;
 
 		LIST_FOREACH(span, &heap->bins[bin], link) {
-			if (likely(fits(span, size, alignment)))
+			if (fits(span, size, alignment))
 				return span;
 			if (++tried == patience)
 				break;
@@ -200,14 +82,46 @@ static inline struct tmi_span *find_free(const struct tmi_heap *heap, size_t siz
 	return NULL;
 }
 
-struct tmi_span *tmi_heap_take(struct tmi_heap *heap, size_t size, size_t alignment)
+/* Like carve(), for any alignment. */
+static struct tmi_span *carve_aligned(struct tmi_heap *heap, struct tmi_span *span, size_t size,
+				      size_t alignment, bool large)
+{
+	if (span->offset & (alignment - 1)) {
+		span = split(heap, span, align_up(span->offset, alignment));
+		add_free(heap, span->before);
+	}
+	return carve(heap, span, size, large && alignment <= TMI_UNIT);
+}
+
+struct tmi_span *tmi_heap_take(struct tmi_heap *heap, size_t size, size_t alignment, bool large)
 {
 	struct tmi_span *const span = find_free(heap, size, alignment, PATIENCE);
 
 	if (!span || !have_records(heap))
 		return NULL;
 	remove_free(heap, span);
-	return carve(heap, span, size, alignment);
+	return carve_aligned(heap, span, size, alignment, large);
+}
+
+struct tmi_span *tmi_heap_take_low(struct tmi_heap *heap, size_t size)
+{
+	struct tmi_span *span = heap->ends.after;
+
+	for (size_t tried = 0; tried < 4 * PATIENCE && span != &heap->ends;
+	     tried++, span = span->after) {
+		if (span->kind == TMI_SPAN_FREE && span->size >= size && have_records(heap)) {
+			remove_free(heap, span);
+			return carve(heap, span, size, true);
+		}
+	}
+	return NULL;
+}
+
+static void add_hole(struct tmi_heap *heap, struct tmi_span *span)
+{
+	span->kind = TMI_SPAN_HOLE;
+	span->born = 0;
+	LIST_INSERT_HEAD(&heap->holes, span, link);
 }
 
 /* How much of `hole` must be committed for a block to fit there, or SIZE_MAX if it cannot. */
@@ -245,6 +159,13 @@ static struct tmi_span *cheapest_hole(const struct tmi_heap *heap, size_t size, 
 	return best;
 }
 
+size_t tmi_heap_cost(const struct tmi_heap *heap, size_t size)
+{
+	size_t cost;
+
+	return cheapest_hole(heap, size, TMI_UNIT, &cost) ? cost : size;
+}
+
 int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t spare,
 		  size_t ceiling, struct tmi_span **out, struct tmi_range *zeroed)
 {
@@ -266,7 +187,7 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 					size, at_limit ? "`limit`" : "`reserve`",
 					at_limit ? ceiling : heap->arena->size);
 		remove_free(heap, span);
-		*out = carve(heap, span, size, alignment);
+		*out = carve_aligned(heap, span, size, alignment, false);
 		return 0;
 	}
 
@@ -281,13 +202,9 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 	*zeroed = (struct tmi_range){ pages.start, pages.start + bytes };
 
 	LIST_REMOVE(span, link);
-	if (zeroed->end < pages.end) {
-		struct tmi_span *const rest = split(heap, span, zeroed->end - TMI_UNIT);
-
-		rest->kind = TMI_SPAN_HOLE;
-		LIST_INSERT_HEAD(&heap->holes, rest, link);
-	}
-	*out = carve(heap, coalesce(heap, span), size, alignment);
+	if (zeroed->end < pages.end)
+		add_hole(heap, split(heap, span, zeroed->end - TMI_UNIT));
+	*out = carve_aligned(heap, coalesce(heap, span), size, alignment, false);
 	return 0;
 }
 
@@ -325,8 +242,7 @@ static void decommit_span(struct tmi_heap *heap, struct tmi_span *span, size_t w
 		join(heap, span->before);
 		return;
 	}
-	span->kind = TMI_SPAN_HOLE;
-	LIST_INSERT_HEAD(&heap->holes, span, link);
+	add_hole(heap, span);
 }
 
 /* Largest first, for the fewest system calls. */
@@ -334,6 +250,7 @@ void tmi_heap_shrink(struct tmi_heap *heap, size_t keep)
 {
 	if (heap->arena->fixed)
 		return;
+	bin_recent(heap);
 	for (unsigned int bin = TMI_BIN_COUNT; bin-- && heap->committed > keep;) {
 		struct tmi_span *span = LIST_FIRST(&heap->bins[bin]);
 
@@ -359,7 +276,7 @@ int tmi_heap_init(struct tmi_heap *heap, struct tmi_arena *arena)
 	heap->span_at = tmi_table_create(table_bytes(heap));
 	if (!heap->span_at)
 		return -ENOMEM;
-	if (!add_records(heap))
+	if (!tmi_heap_add_records(heap))
 		return tmi_fail_nomem();
 	heap->ends.before = heap->ends.after = &heap->ends;
 	heap->ends.size = arena->size;
@@ -368,8 +285,7 @@ int tmi_heap_init(struct tmi_heap *heap, struct tmi_arena *arena)
 		heap->committed = arena->size;
 		add_free(heap, whole);
 	} else {
-		whole->kind = TMI_SPAN_HOLE;
-		LIST_INSERT_HEAD(&heap->holes, whole, link);
+		add_hole(heap, whole);
 	}
 	return 0;
 }

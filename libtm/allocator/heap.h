@@ -19,9 +19,10 @@
 
 #define TMI_UNIT_SHIFT 9
 #define TMI_UNIT ((size_t)1 << TMI_UNIT_SHIFT)
-#define TMI_BIN_WORDS 5
+#define TMI_CLASS_OF_UNIT 25
+#define TMI_RECENT_SPANS 4
+#define TMI_BIN_WORDS 4
 #define TMI_BIN_COUNT (TMI_BIN_WORDS * 64)
-#define TMI_LARGEST_ARENA ((uint64_t)1 << 46)
 
 enum tmi_span_kind {
 	TMI_SPAN_UNUSED,
@@ -44,7 +45,8 @@ struct tmi_span {
 	LIST_ENTRY(tmi_span) link; /* in a bin, the holes, a class's slabs, or the unused records */
 	uint8_t kind; /* enum tmi_span_kind */
 	uint8_t size_class; /* SLAB */
-	uint16_t bin; /* FREE */
+	uint16_t bin; /* FREE: its bin, or TMI_BIN_COUNT plus its place among the recent ones */
+	uint64_t born; /* BLOCK and SLAB: later ones have larger numbers; 0 for a HOLE */
 	uint64_t free_slots; /* SLAB */
 	struct tmi_block_extra *_Atomic slot_extras; /* SLAB: one for each slot, made on first use */
 	struct tmi_block_extra extra; /* BLOCK */
@@ -62,7 +64,15 @@ struct tmi_heap {
 	struct tmi_span **span_at;
 	size_t committed;
 	size_t free_bytes;
+	/*
+	 * A model's large blocks come and go between a few free spans. Looking at each of those is
+	 * quicker than moving them from bin to bin.
+	 */
+	struct tmi_span *recent[TMI_RECENT_SPANS];
+	size_t recent_count;
+	size_t evictions;
 	uint64_t filled_bins[TMI_BIN_WORDS];
+	uint64_t births;
 	size_t unused_count;
 	struct tmi_span_list unused;
 	struct tmi_span_list holes;
@@ -86,8 +96,13 @@ int tmi_heap_init(struct tmi_heap *heap, struct tmi_arena *arena);
 void tmi_heap_destroy(struct tmi_heap *heap);
 
 /* A BLOCK from committed memory, or NULL. `size` is a multiple of TMI_UNIT. */
-struct tmi_span *tmi_heap_take(struct tmi_heap *heap, size_t size, size_t alignment);
-void tmi_heap_give(struct tmi_heap *heap, struct tmi_span *span);
+struct tmi_span *tmi_heap_take(struct tmi_heap *heap, size_t size, size_t alignment, bool large);
+
+/* The same from the lowest free memory, if that is among the first few spans. */
+struct tmi_span *tmi_heap_take_low(struct tmi_heap *heap, size_t size);
+
+/* What growing for such a block would commit. */
+size_t tmi_heap_cost(const struct tmi_heap *heap, size_t size);
 
 /*
  * Commits what a BLOCK needs, and up to `spare` bytes more, without passing `ceiling` in all.

@@ -5,27 +5,15 @@
 #include "libtm/allocator/cache.h"
 #include "libtm/allocator/watch.h"
 
+#define NEAR_CLASSES 8
 #define ALL_BLOCK_FLAGS (TM_BLOCK_SHAREABLE | TM_BLOCK_KEEP_OLD_DATA | TM_BLOCK_ZEROED)
-
-/* A cached block of the class that is aligned well enough, tagged. */
-static inline bool pop_cached(struct tm_allocator *allocator, struct tmi_cache *cache,
-			      unsigned int size_class, size_t alignment, size_t *offset)
-{
-	struct tmi_stack *const stack = &cache->stacks[size_class];
-
-	if (unlikely(stack->top == stack->bottom) || stack->top[-1] & (alignment - 1))
-		return false;
-	*offset = tmi_cache_pop(cache, stack);
-	tmi_set_tag(allocator, *offset, size_class);
-	return true;
-}
 
 static inline bool take_cached(struct tm_allocator *allocator, unsigned int size_class,
 			       size_t alignment, size_t *offset)
 {
 	struct tmi_cache *const cache = tmi_cache_enter(allocator);
 	const bool hit = likely(cache) && likely(--cache->ticks >= 0) &&
-			 pop_cached(allocator, cache, size_class, alignment, offset);
+			 tmi_cache_pop(allocator, cache, size_class, alignment, offset);
 
 	tmi_cache_leave();
 	return hit;
@@ -53,16 +41,17 @@ static int take_unrounded(struct tm_allocator *allocator, struct tmi_request *re
 	return tmi_pool_take(allocator, NULL, request, offset);
 }
 
-static inline __attribute__((always_inline)) int take_locked(struct tm_allocator *allocator,
-							     struct tmi_request *request,
-							     size_t size, size_t *offset)
+static int take_locked(struct tm_allocator *allocator, struct tmi_request *request, size_t size,
+		       size_t *offset)
 {
 	struct tmi_cache *const own = tmi_cache_lock(allocator);
 	struct tmi_cache *const cache = request->size_class != TMI_TAG_NO_CLASS ? own : NULL;
 	int err = 0;
 
+	if (own)
+		tmi_cache_collect(allocator, own);
 	if (cache &&
-	    pop_cached(allocator, cache, request->size_class, request->alignment, offset)) {
+	    tmi_cache_pop(allocator, cache, request->size_class, request->alignment, offset)) {
 		tmi_cache_settle(allocator, cache);
 		goto out;
 	}
@@ -74,7 +63,7 @@ static inline __attribute__((always_inline)) int take_locked(struct tm_allocator
 	tmi_set_tag(allocator, *offset, request->size_class);
 	count_malloc(allocator, request->size);
 	if (cache && request->size_class != TMI_TAG_NO_CLASS) {
-		cache->owed += request->size;
+		cache->owed += (int64_t)request->size;
 		if (request->size_class <= TMI_LARGEST_SLAB_CLASS)
 			tmi_cache_refill(allocator, cache, request->size_class);
 	}
@@ -210,20 +199,57 @@ static __attribute__((noinline)) void *allocate(struct tm_allocator *allocator, 
 	return data;
 }
 
-/* A plain request that the cache could not serve: nothing about it needs checking. */
+/*
+ * To keep away from a lock that other threads want: a cached block of this class or, if it would
+ * be a span, of up to twice its size.
+ */
+static bool take_near(struct tm_allocator *allocator, size_t size_class, bool even_if_due,
+		      size_t *offset)
+{
+	const size_t reach = size_class > TMI_LARGEST_SLAB_CLASS ? NEAR_CLASSES : 0;
+	const size_t last = MIN(size_class + reach, TMI_CLASS_COUNT - 1);
+	struct tmi_cache *const cache = tmi_cache_enter(allocator);
+	bool hit = false;
+
+	if (cache && (cache->ticks >= 0 || even_if_due))
+		for (; size_class <= last && !hit; size_class++)
+			hit = tmi_cache_pop(allocator, cache, size_class, 1, offset);
+	tmi_cache_leave();
+	return hit;
+}
+
+/* Serves the usual miss, and does no more. Called with the lock. */
+static inline bool take_quickly(struct tm_allocator *allocator, unsigned int size_class,
+				size_t *offset)
+{
+	struct tmi_cache *const cache =
+		atomic_load_explicit(&allocator->caches[tmi_thread.slot], memory_order_relaxed);
+
+	if (size_class <= TMI_LARGEST_SLAB_CLASS || allocator->alignment_mask >= TMI_UNIT ||
+	    !cache || cache->ticks < 0 || tmi_depot_has_blocks(allocator) ||
+	    !tmi_pool_take_quickly(allocator, cache, size_class, offset))
+		return false;
+	tmi_set_tag(allocator, *offset, size_class);
+	return true;
+}
+
+/* A plain request that the cache could not serve, or at which it is due to report. */
 static __attribute__((noinline)) void *allocate_missed(struct tm_allocator *allocator, size_t size,
 						       unsigned int size_class)
 {
-	struct tmi_request request = {
-		.size = tmi_class_size(size_class),
-		.alignment = allocator->alignment_mask + 1,
-		.size_class = size_class,
-	};
 	size_t offset;
+	bool taken;
 
-	if (tmi_allocator_check_own(allocator) || take_locked(allocator, &request, size, &offset))
-		return NULL;
-	return allocator->base + offset;
+	if (unlikely(tmi_is_crowded(allocator)) && take_near(allocator, size_class, false, &offset))
+		return allocator->base + offset;
+	if (likely(tmi_trylock(&allocator->lock))) {
+		taken = take_quickly(allocator, size_class, &offset);
+		tmi_unlock(&allocator->lock);
+	} else {
+		tmi_note_crowding(allocator);
+		taken = take_near(allocator, size_class, true, &offset);
+	}
+	return likely(taken) ? allocator->base + offset : allocate(allocator, size, 0, 0);
 }
 
 void *tm_allocator_malloc(struct tm_allocator *allocator, size_t size)
@@ -253,15 +279,11 @@ static inline bool give_cached(struct tm_allocator *allocator, size_t granule)
 	bool kept = false;
 
 	if (likely(cache)) {
-		_Atomic uint16_t *const tag = &allocator->tags[granule];
-		const size_t size_class = atomic_load_explicit(tag, memory_order_relaxed);
+		const size_t tag =
+			atomic_load_explicit(&allocator->words[granule], memory_order_relaxed);
 
-		/* No block has class 0, so that stack has no room, and a double free goes on. */
-		kept = likely(size_class < TMI_CLASS_COUNT) &&
-		       tmi_cache_push(cache, &cache->stacks[size_class],
-				      granule << TMI_GRANULE_SHIFT);
-		if (likely(kept))
-			atomic_store_explicit(tag, 0, memory_order_relaxed);
+		kept = likely(tag - 1 < TMI_CLASS_COUNT - 1) &&
+		       tmi_cache_push(allocator, cache, tag, granule);
 	}
 	tmi_cache_leave();
 	return kept;
@@ -276,7 +298,7 @@ static void give_locked(struct tm_allocator *allocator, const struct tmi_block *
 	    !tmi_cache_keep(allocator, cache, size_class, block->offset)) {
 		allocator->live -= (ptrdiff_t)block->size;
 		if (cache && size_class != TMI_TAG_NO_CLASS)
-			cache->owed -= MIN(cache->owed, block->size);
+			cache->owed = MAX(cache->owed - (int64_t)block->size, 0);
 		tmi_pool_give(allocator, block->offset);
 	}
 	tmi_retention_enforce(allocator);
@@ -297,7 +319,7 @@ static __attribute__((noinline)) int release(struct tm_allocator *allocator, voi
 		return err;
 	if (allocator->custom)
 		return tmi_custom_free(allocator, ptr);
-	size_class = *tmi_tag_at(allocator, block.offset) & TMI_TAG_CLASS_MASK;
+	size_class = tmi_tag_at(allocator, block.offset) & TMI_TAG_CLASS_MASK;
 	shared = tmi_block_shared(&block);
 	if (block.extra) {
 		atomic_store_explicit(&block.extra->refcount, 0, memory_order_relaxed);

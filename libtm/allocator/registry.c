@@ -11,6 +11,8 @@ static pthread_mutex_t registry_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t registry_once = PTHREAD_ONCE_INIT;
 static LIST_HEAD(, tm_allocator) allocators;
 static bool slot_taken[TMI_THREAD_SLOTS];
+/* Every arena there has been lies between these. */
+static _Atomic uintptr_t lowest = UINTPTR_MAX, highest;
 static pthread_key_t exit_key;
 static bool caches_possible;
 
@@ -74,6 +76,10 @@ void tmi_registry_add(struct tm_allocator *allocator)
 	pthread_once(&registry_once, init_registry);
 	pthread_mutex_lock(&registry_mutex);
 	LIST_INSERT_HEAD(&allocators, allocator, link);
+	if (allocator->base) {
+		lowest = MIN(lowest, (uintptr_t)allocator->base);
+		highest = MAX(highest, (uintptr_t)allocator->base + allocator->arena.size);
+	}
 	pthread_mutex_unlock(&registry_mutex);
 }
 
@@ -88,7 +94,8 @@ struct tm_allocator *tmi_allocator_of(const void *ptr)
 {
 	struct tm_allocator *allocator;
 
-	pthread_once(&registry_once, init_registry);
+	if ((uintptr_t)ptr < lowest || (uintptr_t)ptr >= highest)
+		return NULL;
 	pthread_mutex_lock(&registry_mutex);
 	LIST_FOREACH(allocator, &allocators, link)
 		if ((uintptr_t)ptr - (uintptr_t)allocator->base < allocator->arena.size)

@@ -10,6 +10,7 @@
 
 #define FIRST_PATIENCE 512
 #define LONGEST_SURPLUS_NS (5 * (uint64_t)1000000000)
+#define LONE_REVIEWS 1024
 #define SLACK ((size_t)2 << 20)
 
 /* The coarse clock is never a system call. */
@@ -38,12 +39,19 @@ static void start_watching(struct tm_allocator *allocator)
 	allocator->retention.recent_peak = live_bytes(allocator);
 }
 
+/* Memory that has been surplus since `start` is needed again. */
+static void outlast(struct tmi_retention *retention, uint64_t start)
+{
+	retention->patience = MAX(retention->patience, 4 * (retention->now - start));
+}
+
 static bool has_surplus(const struct tm_allocator *allocator)
 {
 	const size_t needed = allocator->retention.recent_peak + allocator->set_aside_bytes;
+	const size_t factor = tmi_is_crowded(allocator) ? 2 * TMI_CROWDED_FACTOR : 2;
 
 	return allocator->heap.committed > SLACK &&
-	       (allocator->heap.committed - SLACK) / 2 > needed;
+	       (allocator->heap.committed - SLACK) / factor > needed;
 }
 
 static void release_surplus(struct tm_allocator *allocator, uint64_t now_ns)
@@ -59,6 +67,7 @@ static void release_surplus(struct tm_allocator *allocator, uint64_t now_ns)
 		return;
 	tmi_pool_release(allocator, retention->recent_peak / 4 * 5 + SLACK / 2);
 	retention->peak_since_release = retention->recent_peak;
+	retention->trades = 0;
 	retention->regret_above = allocator->heap.committed / 2 + before / 2;
 	retention->released_needed_at = retention->needed_at;
 	retention->released_ns = now_ns;
@@ -67,15 +76,30 @@ static void release_surplus(struct tm_allocator *allocator, uint64_t now_ns)
 		retention->patience *= 2;
 }
 
+/* Threads that keep away from the lock no longer meet there, so their reports show them instead. */
+static void review_crowding(struct tm_allocator *allocator)
+{
+	struct tmi_retention *const retention = &allocator->retention;
+
+	if (retention->reviewer != tmi_thread.slot)
+		retention->lone_reviews = 0;
+	retention->reviewer = tmi_thread.slot;
+	if (++retention->lone_reviews == LONE_REVIEWS)
+		atomic_store_explicit(&allocator->crowded, false, memory_order_relaxed);
+	retention->lone_reviews %= LONE_REVIEWS;
+}
+
 void tmi_retention_review(struct tm_allocator *allocator)
 {
 	struct tmi_retention *const retention = &allocator->retention;
 	uint64_t now_ns;
 
 	retention->next_review = retention->now + TMI_CACHE_TICKS;
-	allocator->contended = false;
+	review_crowding(allocator);
 	tmi_shared_poll(allocator, 1);
 	if (allocator->arena.fixed || !has_surplus(allocator)) {
+		if (retention->surplus_since_ns)
+			outlast(retention, retention->needed_at);
 		start_watching(allocator);
 		return;
 	}
@@ -97,8 +121,7 @@ void tmi_retention_note_growth(struct tm_allocator *allocator)
 		return;
 	retention->regret_above = SIZE_MAX;
 	if (coarse_ns() - retention->released_ns < LONGEST_SURPLUS_NS)
-		retention->patience = MAX(retention->patience,
-					  4 * (retention->now - retention->released_needed_at));
+		outlast(retention, retention->released_needed_at);
 }
 
 void tmi_retention_shed(struct tm_allocator *allocator)

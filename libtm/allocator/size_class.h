@@ -4,7 +4,6 @@
 #define LIBTM_ALLOCATOR_SIZE_CLASS_H
 
 #include <stdint.h>
-#include <string.h>
 
 #include <libtm/allocator.h>
 
@@ -14,20 +13,14 @@
 #define TMI_LARGEST_CLASS_SIZE ((size_t)32 << 20)
 #define TMI_CLASS_COUNT 154
 
-#define TMI_STEP_SHIFT 49
-#define TMI_STEP_OF_POWER(power) ((1023 + (power)) * 8)
+#define TMI_STEP_OF_POWER(power) (((power) + 1) * 8)
 
-/*
- * The step at or below `value`. A double's exponent and first three bits are just that, and the
- * conversion is quicker than a count of leading zeros on processors without that instruction.
- */
+/* The step at or below `value`, which is at least 8: its highest bit, and the three after it. */
 static inline unsigned int tmi_step_of(size_t value)
 {
-	const double real = (double)(int64_t)value;
-	uint64_t bits;
+	const unsigned int power = 63 ^ (unsigned int)__builtin_clzll(value);
 
-	memcpy(&bits, &real, sizeof(bits));
-	return (unsigned int)(bits >> TMI_STEP_SHIFT);
+	return power * 8 + (unsigned int)(value >> (power - 3));
 }
 
 /* `last` is the offset of the block's last byte, with at least its six low bits set. */

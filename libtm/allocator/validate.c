@@ -22,6 +22,8 @@ static int check_blocks(const struct tm_allocator *allocator, const struct tmi_s
 	const size_t size = tmi_span_block_size(span);
 
 	REQUIRE(tmi_heap_find(&allocator->heap, span->offset + span->size - 1) == span);
+	REQUIRE(!slab || !(size & allocator->alignment_mask));
+	REQUIRE(span == allocator->fence || !(span->offset & allocator->alignment_mask));
 	if (slab) {
 		REQUIRE(span->size == size * tmi_slab_slots(span->size_class));
 		REQUIRE(span->free_slots < tmi_slab_all_free(span->size_class));
@@ -29,11 +31,10 @@ static int check_blocks(const struct tm_allocator *allocator, const struct tmi_s
 	}
 	for (size_t slot = 0; slot * size < span->size; slot++) {
 		const size_t offset = span->offset + slot * size;
-		const unsigned int tag = *tmi_tag_at(allocator, offset);
+		const unsigned int tag = tmi_tag_at(allocator, offset);
 		const unsigned int size_class = tag & TMI_TAG_CLASS_MASK;
 
 		REQUIRE(allocator->heap.span_at[offset >> TMI_UNIT_SHIFT] == span);
-		REQUIRE(!(offset & allocator->alignment_mask));
 		if (slab && span->free_slots >> slot & 1) {
 			REQUIRE(!tag);
 			continue;
@@ -56,7 +57,7 @@ static int check_span(const struct tm_allocator *allocator, const struct tmi_spa
 	totals->committed += span->size;
 	if (span->kind == TMI_SPAN_BLOCK || span->kind == TMI_SPAN_SLAB)
 		return check_blocks(allocator, span, totals);
-	REQUIRE(span->after->kind != span->kind && !*tmi_tag_at(allocator, span->offset));
+	REQUIRE(span->after->kind != span->kind && !tmi_tag_at(allocator, span->offset));
 	if (span->kind == TMI_SPAN_FREE) {
 		totals->free_bytes += span->size;
 		totals->free_spans++;
@@ -84,6 +85,11 @@ static int check_lists(const struct tm_allocator *allocator, struct totals *tota
 			totals->free_spans--;
 		}
 	}
+	for (size_t place = 0; place < heap->recent_count; place++) {
+		span = heap->recent[place];
+		REQUIRE(span->kind == TMI_SPAN_FREE && span->bin == TMI_BIN_COUNT + place);
+		totals->free_spans--;
+	}
 	LIST_FOREACH(span, &heap->holes, link) {
 		REQUIRE(span->kind == TMI_SPAN_HOLE);
 		totals->holes--;
@@ -107,7 +113,7 @@ static int check_held(const struct tm_allocator *allocator, size_t offset, size_
 	REQUIRE(span && tmi_span_block_size(span) == size && (offset - span->offset) % size == 0);
 	REQUIRE(span->kind != TMI_SPAN_SLAB ||
 		!(span->free_slots >> tmi_span_slot(span, offset) & 1));
-	REQUIRE(!*tmi_tag_at(allocator, offset));
+	REQUIRE(!tmi_tag_at(allocator, offset));
 	return 0;
 }
 
@@ -116,14 +122,15 @@ static int check_cache(const struct tm_allocator *allocator, const struct tmi_ca
 	size_t bytes = 0;
 
 	for (size_t size_class = 0; size_class < TMI_CLASS_COUNT; size_class++) {
-		const struct tmi_stack *const stack = &cache->stacks[size_class];
-
-		for (const size_t *offset = stack->bottom; offset != stack->top; offset++) {
-			const int err = check_held(allocator, *offset, stack->block_size);
+		for (uint32_t link = cache->heads[size_class]; link;
+		     link = *tmi_word_at(allocator, tmi_link_offset(link))) {
+			const int err = check_held(allocator, tmi_link_offset(link),
+						   cache->sizes[size_class]);
 
 			if (err)
 				return err;
-			bytes += stack->block_size;
+			bytes += cache->sizes[size_class];
+			REQUIRE(bytes <= cache->capacity);
 		}
 	}
 	REQUIRE(bytes == cache->capacity - cache->room);
@@ -157,6 +164,7 @@ static int check_all(const struct tm_allocator *allocator)
 	int err = 0;
 
 	REQUIRE(!heap->ends.after->offset);
+	held += allocator->fence ? TMI_UNIT : 0;
 	for (const struct tmi_span *span = heap->ends.after; !err && span != &heap->ends;
 	     span = span->after)
 		err = check_span(allocator, span, &totals);

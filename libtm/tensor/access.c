@@ -142,9 +142,7 @@ static inline bool is_private(const struct tm_tensor *root)
 	if (root->storage.buffer || root->storage.kind != TMI_ALLOCATED)
 		return !root->storage.buffer;
 	return !allocator->custom &&
-	       !(atomic_load_explicit(tmi_tag_at(allocator,
-						 (size_t)(root->storage.data - allocator->base)),
-				      memory_order_relaxed) &
+	       !(tmi_tag_at(allocator, (size_t)(root->storage.data - allocator->base)) &
 		 TMI_TAG_EXTRA);
 }
 

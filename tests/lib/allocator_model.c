@@ -175,7 +175,7 @@ TEST_F(backend, the_validator_sees_damage)
 {
 	struct tm_allocator *const allocator = self->allocator;
 	char *const block = tm_allocator_malloc(allocator, 100 * KIB);
-	char *const cached = tm_allocator_malloc(allocator, 100);
+	char *const cached = tm_allocator_malloc(allocator, 10 * KIB);
 	struct tmi_span *const span = tmi_heap_find(&allocator->heap, block - allocator->base);
 	size_t *const figures[] = { &allocator->heap.committed,
 				    &allocator->heap.free_bytes,
@@ -190,9 +190,9 @@ TEST_F(backend, the_validator_sees_damage)
 		EXPECT_FAILS(EUCLEAN, "damaged", tm_allocator_validate(allocator));
 		*figures[i] -= TMI_UNIT;
 	}
-	tmi_set_tag(allocator, cached - allocator->base, 9);
+	*tmi_word_at(allocator, cached - allocator->base) = 9;
 	EXPECT_FAILS(EUCLEAN, "damaged", tm_allocator_validate(allocator));
-	tmi_set_tag(allocator, cached - allocator->base, 0);
+	*tmi_word_at(allocator, cached - allocator->base) = 0;
 	ASSERT_OK(tm_allocator_free(allocator, block));
 }
 
