@@ -9,8 +9,13 @@
 #include <libtm/core.h>
 #include <libtm/desc.h>
 #include <libtm/device.h>
+#include <libtm/factory.h>
+#include <libtm/manager.h>
 #include <libtm/memory.h>
+#include <libtm/pixel.h>
 #include <libtm/plan.h>
+#include <libtm/preprocess.h>
+#include <libtm/registry.h>
 #include <libtm/tensor.h>
 
 #endif

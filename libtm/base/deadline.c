@@ -15,7 +15,7 @@ static uint64_t expiry_ns(struct tmi_deadline *deadline)
 	return deadline->at_ns;
 }
 
-static int remaining_ms(struct tmi_deadline *deadline)
+int tmi_deadline_remaining_ms(struct tmi_deadline *deadline)
 {
 	uint64_t expiry, now;
 
@@ -26,7 +26,7 @@ static int remaining_ms(struct tmi_deadline *deadline)
 	return expiry > now ? (int)div_round_up(expiry - now, NS_PER_MS) : 0;
 }
 
-static int fail_expired(const struct tmi_deadline *deadline, const char *obstacle)
+int tmi_deadline_fail(const struct tmi_deadline *deadline, const char *obstacle)
 {
 	if (!deadline->timeout_ms)
 		return tmi_fail(EAGAIN, "%s", obstacle);
@@ -39,13 +39,13 @@ int tmi_deadline_poll(struct tmi_deadline *deadline, int fd, short events, const
 	int ready;
 
 	do
-		ready = poll(&wanted, 1, remaining_ms(deadline));
+		ready = poll(&wanted, 1, tmi_deadline_remaining_ms(deadline));
 	while (ready < 0 && errno == EINTR);
 	if (ready < 0)
 		return tmi_fail_errno("cannot poll fd %d", fd);
 	if (wanted.revents & POLLNVAL)
 		return tmi_fail(EBADF, "fd %d is not open", fd);
-	return ready ? 0 : fail_expired(deadline, obstacle);
+	return ready ? 0 : tmi_deadline_fail(deadline, obstacle);
 }
 
 int tmi_deadline_wait(struct tmi_deadline *deadline, pthread_cond_t *condition,
@@ -58,10 +58,10 @@ int tmi_deadline_wait(struct tmi_deadline *deadline, pthread_cond_t *condition,
 		return 0;
 	}
 	if (!deadline->timeout_ms)
-		return fail_expired(deadline, obstacle);
+		return tmi_deadline_fail(deadline, obstacle);
 	expiry.tv_sec = (time_t)(expiry_ns(deadline) / NS_PER_S);
 	expiry.tv_nsec = (long)(expiry_ns(deadline) % NS_PER_S);
 	if (pthread_cond_clockwait(condition, mutex, CLOCK_MONOTONIC, &expiry))
-		return fail_expired(deadline, obstacle);
+		return tmi_deadline_fail(deadline, obstacle);
 	return 0;
 }

@@ -13,6 +13,12 @@ struct tmi_deadline {
 
 #define TMI_DEADLINE(milliseconds) (&(struct tmi_deadline){ .timeout_ms = (milliseconds) })
 
+/* As poll() takes it. */
+int tmi_deadline_remaining_ms(struct tmi_deadline *deadline);
+
+/* The failure of a wait that has run out, as below. */
+int tmi_deadline_fail(const struct tmi_deadline *deadline, const char *obstacle);
+
 /*
  * Each returns 0 when woken, or fails with -EAGAIN (no time was allowed) or -ETIMEDOUT and the
  * message "`obstacle`". Signals do not end the wait.

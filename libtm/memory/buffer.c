@@ -134,7 +134,7 @@ static int export_import(const struct tmi_buffer *buffer, enum tm_access access)
 	return tmi_dmabuf_dup(buffer->share.fd);
 }
 
-int tmi_buffer_export(struct tmi_buffer *buffer, enum tm_access access, struct tmi_blob blob)
+static int new_fd(struct tmi_buffer *buffer, enum tm_access access, struct tmi_blob blob)
 {
 	struct tmi_arena *const arena = buffer->arena;
 	int fd;
@@ -155,6 +155,14 @@ int tmi_buffer_export(struct tmi_buffer *buffer, enum tm_access access, struct t
 	if (fd >= 0)
 		buffer->exported = true;
 	pthread_mutex_unlock(&buffer->mutex);
+	return fd;
+}
+
+int tmi_buffer_export(struct tmi_buffer *buffer, enum tm_access access, struct tmi_blob blob)
+{
+	const int fd = new_fd(buffer, access, blob);
+
+	buffer->exports += fd >= 0;
 	return fd;
 }
 

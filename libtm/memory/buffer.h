@@ -38,6 +38,7 @@ struct tmi_buffer {
 	bool read_only;
 	_Atomic bool exported; /* or imported: kernel drivers and other processes can see it */
 	_Atomic bool prepared; /* the CPU has it outside any map, so nothing handed it back */
+	_Atomic unsigned int exports; /* how many fds it has given out */
 	_Atomic uint64_t inode; /* of its dma-buf; 0 until that is asked for */
 	int range_fd; /* takes TM_IOC_CPU_SYNC for it, or -1 */
 
@@ -84,6 +85,8 @@ bool tmi_buffer_reclaim(struct tmi_buffer *buffer);
 bool tmi_buffer_rejoin(struct tmi_buffer *buffer);
 
 /* claim.c */
+
+bool tmi_claims_conflict(const struct tmi_claim *a, const struct tmi_claim *b);
 
 /* Waits until no claim conflicts, and then records this one. Caches are the caller's job. */
 int tmi_buffer_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim,

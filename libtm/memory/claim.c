@@ -15,7 +15,7 @@ static bool share_a_line(const struct tmi_claim *a, const struct tmi_claim *b)
 }
 
 /* A party keeps its own accesses in order, but two unnamed kernel drivers may be different ones. */
-static bool conflict(const struct tmi_claim *a, const struct tmi_claim *b)
+bool tmi_claims_conflict(const struct tmi_claim *a, const struct tmi_claim *b)
 {
 	return (a->party != b->party || !a->party) && (a->access | b->access) & TM_WRITE &&
 	       share_a_line(a, b);
@@ -25,7 +25,7 @@ static const struct tmi_claim *find_conflict(const struct tmi_buffer *buffer,
 					     const struct tmi_claim *wanted)
 {
 	for (size_t i = 0; i < buffer->claim_count; i++)
-		if (conflict(&buffer->claims[i], wanted))
+		if (tmi_claims_conflict(&buffer->claims[i], wanted))
 			return &buffer->claims[i];
 	return NULL;
 }

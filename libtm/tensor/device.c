@@ -117,18 +117,57 @@ static enum tmi_route route_of(const struct tm_device *device)
 	return device ? TMI_DIRECT : TMI_KERNEL_DRIVER;
 }
 
+/* Unnamed drivers conflict with each other, so such a batch would wait for itself. */
+static bool clashes_with(const struct tm_use *wanted, const struct tmi_use *uses, size_t count)
+{
+	const struct tmi_buffer *const buffer = tmi_tensor_buffer(wanted->tensor);
+	const struct tmi_claim claim = {
+		.offset =
+			(uintptr_t)tmi_tensor_first_byte(wanted->tensor) - (uintptr_t)buffer->data,
+		.size = (size_t)wanted->tensor->desc.size,
+		.access = wanted->access,
+	};
+
+	for (size_t i = 0; i < count; i++)
+		if (uses[i].buffer == buffer && tmi_claims_conflict(&uses[i].claim, &claim))
+			return true;
+	return false;
+}
+
+/* Begins `first` and then the rest in turn. Returns how many it began, and sets `err`. */
+static size_t begin_from(struct tm_device *device, const struct tm_use *wanted, size_t count,
+			 size_t first, struct tmi_deadline *deadline, struct tmi_use *uses,
+			 int *err)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct tm_use *const use = &wanted[(first + i) % count];
+
+		*err = tmi_use_begin(&uses[i], use->tensor, device, route_of(device), use->access,
+				     i ? TMI_DEADLINE(TM_NO_WAIT) : deadline);
+		if (*err)
+			return i;
+		tmi_device_ref(device);
+	}
+	return count;
+}
+
+/* It waits only while it holds nothing, so that it cannot deadlock with another batch or a map. */
 static int begin_batch(struct tm_device *device, const struct tm_use *wanted, size_t count,
 		       int timeout_ms, struct tmi_use *uses)
 {
 	struct tmi_deadline *const deadline = TMI_DEADLINE(timeout_ms);
-	int err;
+	size_t first = 0, begun;
+	int err = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		err = tmi_use_begin(&uses[i], wanted[i].tensor, device, route_of(device),
-				    wanted[i].access, deadline);
-		if (err)
-			return end_all(device, uses, i, err);
-		tmi_device_ref(device);
+	while ((begun = begin_from(device, wanted, count, first, deadline, uses, &err)) < count) {
+		first = (first + begun) % count;
+		if (err == -EAGAIN && !device && clashes_with(&wanted[first], uses, begun))
+			err = tmi_fail(
+				EINVAL,
+				"the batch has a kernel driver write memory that it uses twice");
+		end_all(device, uses, begun, err);
+		if (err != -EAGAIN || !begun || timeout_ms == TM_NO_WAIT)
+			return err;
 	}
 	err = device ? sync_all(device, uses, count, false) : 0;
 	return err ? end_all(device, uses, count, err) : 0;
