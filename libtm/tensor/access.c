@@ -147,16 +147,15 @@ static inline bool is_private(const struct tm_tensor *root)
 }
 
 /* Called with the root's lock, which it drops. */
-static inline int map_privately(struct tm_tensor *tensor, enum tm_access access, void **data)
+static inline int map_privately(struct tm_tensor *tensor, struct tm_tensor *root, enum tm_access access, void **data)
 {
 	const uint32_t maps = atomic_load_explicit(&tensor->private_maps, memory_order_relaxed);
-	struct tm_tensor *const root = tensor->root;
 
-	if (likely(!maps))
-		LIST_INSERT_HEAD(&root->privately_mapped, tensor, mapped_link);
+	if (tensor != root && likely(!maps))
+		LIST_INSERT_HEAD(&root->mapped_views, tensor, mapped_link);
 	tensor->private_access = (uint8_t)(maps ? tensor->private_access | access : access);
 	atomic_store_explicit(&tensor->private_maps, maps + 1, memory_order_relaxed);
-	*data = tmi_tensor_first_byte(tensor);
+	*data = tensor == root ? root->storage.data : tmi_tensor_first_byte(tensor);
 	tmi_tensor_unlock(root);
 	return 0;
 }
@@ -172,24 +171,36 @@ static __attribute__((noinline)) int map_locked(struct tm_tensor *tensor, enum t
 		return err;
 	}
 	if (is_private(tensor->root))
-		return map_privately(tensor, access, data);
+		return map_privately(tensor, tensor->root, access, data);
 	err = map_shared(tensor, access, timeout_ms);
 	if (!err)
 		*data = tmi_tensor_first_byte(tensor);
 	return err;
 }
 
-int tm_tensor_map(struct tm_tensor *tensor, enum tm_access access, int timeout_ms, void **data)
+static __attribute__((noinline)) int map_any(struct tm_tensor *tensor, enum tm_access access,
+					     int timeout_ms, void **data)
 {
-	struct tm_tensor *root;
 	const int err = check_access(tensor, access);
 
 	if (unlikely(err))
 		return err;
-	root = tensor->root;
-	tmi_tensor_lock(root);
-	if (root->storage.kind ? is_private(root) : access & TM_WRITE && allocate_plainly(root))
-		return map_privately(tensor, access, data);
+	tmi_tensor_lock(tensor->root);
+	if (likely(tensor->root->storage.kind && is_private(tensor->root)))
+		return map_privately(tensor, tensor->root, access, data);
+	return map_locked(tensor, access, timeout_ms, data);
+}
+
+/* Roots have a path of their own, in which no store waits for its address to be loaded. */
+int tm_tensor_map(struct tm_tensor *tensor, enum tm_access access, int timeout_ms, void **data)
+{
+	if (unlikely(!tensor) || tensor->parent || unlikely(tmi_is_inherited(tensor->generation)) ||
+	    unlikely(access - 1U >= TM_READ_WRITE) || tensor->flags & TM_TENSOR_CONSTANT ||
+	    tensor->storage.read_only)
+		return map_any(tensor, access, timeout_ms, data);
+	tmi_tensor_lock(tensor);
+	if (tensor->storage.kind ? is_private(tensor) : access & TM_WRITE && allocate_plainly(tensor))
+		return map_privately(tensor, tensor, access, data);
 	return map_locked(tensor, access, timeout_ms, data);
 }
 
@@ -208,24 +219,28 @@ static __attribute__((noinline)) int unmap_shared(struct tm_tensor *tensor)
 	return err;
 }
 
-int tm_tensor_unmap(struct tm_tensor *tensor)
+static inline int unmap(struct tm_tensor *tensor, struct tm_tensor *root)
 {
-	struct tm_tensor *root;
 	uint32_t maps;
-	const int err = tmi_tensor_check_own(tensor);
 
-	if (unlikely(err))
-		return err;
-	root = tensor->root;
 	tmi_tensor_lock(root);
 	maps = atomic_load_explicit(&tensor->private_maps, memory_order_relaxed);
 	if (unlikely(!maps))
 		return unmap_shared(tensor);
-	if (likely(maps == 1))
+	if (tensor != root && likely(maps == 1))
 		LIST_REMOVE(tensor, mapped_link);
 	atomic_store_explicit(&tensor->private_maps, maps - 1, memory_order_relaxed);
 	tmi_tensor_unlock(root);
 	return 0;
+}
+
+int tm_tensor_unmap(struct tm_tensor *tensor)
+{
+	const int err = tmi_tensor_check_own(tensor);
+
+	if (unlikely(err))
+		return err;
+	return tensor->parent ? unmap(tensor, tensor->root) : unmap(tensor, tensor);
 }
 
 bool tmi_tensor_has_storage(const struct tm_tensor *tensor)
@@ -256,7 +271,7 @@ void tmi_tensor_drop_maps(struct tm_tensor *tensor)
 	if (tmi_is_inherited(tensor->generation))
 		return;
 	tmi_tensor_lock(tensor->root);
-	if (tensor->private_maps)
+	if (tensor->parent && tensor->private_maps)
 		LIST_REMOVE(tensor, mapped_link);
 	buffer = tensor->root->storage.buffer;
 	tmi_tensor_unlock(tensor->root);

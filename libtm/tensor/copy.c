@@ -12,10 +12,7 @@ struct end {
 	void *data;
 };
 
-static struct end end_of(struct tm_tensor *tensor)
-{
-	return (struct end){ .tensor = tensor, .desc = &tensor->desc };
-}
+#define END_OF(handle) (&(struct end){ .tensor = (handle), .desc = &(handle)->desc })
 
 /* It is read too where the gaps are others', and must survive the cache maintenance. */
 static enum tm_access writing(const struct end *end)
@@ -117,30 +114,30 @@ static int run_mapped(struct end *dst, struct end *src, const struct tm_conversi
 	return unmap_end(src, unmap_end(dst, err));
 }
 
-static int transfer(struct end dst, struct end src, const struct tm_convert_opts *opts)
+static int transfer(struct end *dst, struct end *src, const struct tm_convert_opts *opts)
 {
-	const bool plain = !opts && is_identical(dst.desc, src.desc) && is_one_run(dst.desc);
+	const bool plain = !opts && is_identical(dst->desc, src->desc) && is_one_run(dst->desc);
 	struct tm_conversion *conversion;
 	int err;
 
-	if (plain || !dst.tensor || tmi_tensor_has_storage(dst.tensor))
-		return run_mapped(&dst, &src, NULL, opts, plain);
+	if (plain || !dst->tensor || tmi_tensor_has_storage(dst->tensor))
+		return run_mapped(dst, src, NULL, opts, plain);
 	/* A conversion that cannot be done must not leave the tensor with storage. */
-	err = tm_conversion_create(src.desc, dst.desc, opts, &conversion);
+	err = tm_conversion_create(src->desc, dst->desc, opts, &conversion);
 	if (err)
 		return err;
-	err = run_mapped(&dst, &src, conversion, NULL, false);
+	err = run_mapped(dst, src, conversion, NULL, false);
 	tm_conversion_destroy(conversion);
 	return err;
 }
 
 /* Threads may race to prepare it. */
-static int transfer_prepared(struct end dst, struct end src, struct tm_conversion *_Atomic *kept)
+static int transfer_prepared(struct end *dst, struct end *src, struct tm_conversion *_Atomic *kept)
 {
 	struct tm_conversion *conversion = *kept, *winner = NULL;
 
 	if (unlikely(!conversion)) {
-		const int err = tm_conversion_create(src.desc, dst.desc, NULL, &conversion);
+		const int err = tm_conversion_create(src->desc, dst->desc, NULL, &conversion);
 
 		if (err)
 			return err;
@@ -149,7 +146,7 @@ static int transfer_prepared(struct end dst, struct end src, struct tm_conversio
 			conversion = winner;
 		}
 	}
-	return run_mapped(&dst, &src, conversion, NULL, false);
+	return run_mapped(dst, src, conversion, NULL, false);
 }
 
 static struct tmi_user_desc *user_of(const struct tm_tensor *tensor)
@@ -189,8 +186,8 @@ int tm_tensor_copy_from(struct tm_tensor *tensor, const void *data, size_t size)
 
 	if (err)
 		return err;
-	return user_of(tensor) ? transfer_prepared(end_of(tensor), raw, &user_of(tensor)->inward) :
-				 transfer(end_of(tensor), raw, NULL);
+	return user_of(tensor) ? transfer_prepared(END_OF(tensor), &raw, &user_of(tensor)->inward) :
+				 transfer(END_OF(tensor), &raw, NULL);
 }
 
 int tm_tensor_copy_to(struct tm_tensor *tensor, void *data, size_t size)
@@ -201,15 +198,15 @@ int tm_tensor_copy_to(struct tm_tensor *tensor, void *data, size_t size)
 
 	if (err)
 		return err;
-	return user_of(tensor) ? transfer_prepared(raw, end_of(tensor), &user_of(tensor)->outward) :
-				 transfer(raw, end_of(tensor), NULL);
+	return user_of(tensor) ? transfer_prepared(&raw, END_OF(tensor), &user_of(tensor)->outward) :
+				 transfer(&raw, END_OF(tensor), NULL);
 }
 
 int tm_tensor_copy(struct tm_tensor *dst, struct tm_tensor *src, const struct tm_convert_opts *opts)
 {
 	const int err = tmi_tensor_check_own(dst) ?: tmi_tensor_check_own(src);
 
-	return err ? err : transfer(end_of(dst), end_of(src), opts);
+	return err ? err : transfer(END_OF(dst), END_OF(src), opts);
 }
 
 static bool serves_as(const struct tm_desc *have, const struct tm_desc *want)
@@ -222,7 +219,6 @@ int tm_tensor_convert(struct tm_tensor *dst, struct tm_tensor *src,
 		      const struct tm_conversion *conversion)
 {
 	const int err = tmi_tensor_check_own(dst) ?: tmi_tensor_check_own(src);
-	struct end to, from;
 
 	if (err)
 		return err;
@@ -231,9 +227,7 @@ int tm_tensor_convert(struct tm_tensor *dst, struct tm_tensor *src,
 	if (!serves_as(&src->desc, tm_conversion_src_desc(conversion)) ||
 	    !serves_as(&dst->desc, tm_conversion_dst_desc(conversion)))
 		return tmi_fail(EINVAL, "the conversion was prepared for other descriptors");
-	to = end_of(dst);
-	from = end_of(src);
-	return run_mapped(&to, &from, conversion, NULL, false);
+	return run_mapped(END_OF(dst), END_OF(src), conversion, NULL, false);
 }
 
 static int check_shareable(const struct tm_tensor *tensor, const struct tm_desc *have)
@@ -246,15 +240,15 @@ static int check_shareable(const struct tm_tensor *tensor, const struct tm_desc 
 }
 
 /* Into the tensor's own storage: what it shared before is not the caller's to have written. */
-static int copy_instead(struct tm_tensor *tensor, struct end src)
+static int copy_instead(struct tm_tensor *tensor, struct end *src)
 {
 	struct tmi_storage shared;
 	int err = tmi_tensor_check_changeable(tensor, "its storage");
 
 	if (err || !tmi_tensor_is_importing(tensor))
-		return err ? err : transfer(end_of(tensor), src, NULL);
+		return err ? err : transfer(END_OF(tensor), src, NULL);
 	tmi_tensor_uncover(tensor, &shared);
-	err = transfer(end_of(tensor), src, NULL);
+	err = transfer(END_OF(tensor), src, NULL);
 	if (err)
 		tmi_tensor_cover(tensor, &shared);
 	else
@@ -262,12 +256,12 @@ static int copy_instead(struct tm_tensor *tensor, struct end src)
 	return err;
 }
 
-static int finish_share(int err, struct tm_tensor *tensor, struct end src, bool *copied)
+static int finish_share(int err, struct tm_tensor *tensor, struct end *src, bool *copied)
 {
 	const bool copy = err && copied;
 
 	if (copy)
-		err = tensor->parent ? transfer(end_of(tensor), src, NULL) :
+		err = tensor->parent ? transfer(END_OF(tensor), src, NULL) :
 				       copy_instead(tensor, src);
 	if (!err && copied)
 		*copied = copy;
@@ -285,7 +279,7 @@ int tm_tensor_share_data(struct tm_tensor *tensor, void *data, size_t size, bool
 	err = check_shareable(tensor, raw.desc);
 	if (!err)
 		err = tm_tensor_import(tensor, tm_source_host(data, size));
-	return finish_share(err, tensor, raw, copied);
+	return finish_share(err, tensor, &raw, copied);
 }
 
 int tm_tensor_share(struct tm_tensor *tensor, struct tm_tensor *src, bool *copied)
@@ -303,7 +297,7 @@ int tm_tensor_share(struct tm_tensor *tensor, struct tm_tensor *src, bool *copie
 		err = tmi_storage_place(tensor, src, 0, src->desc.size, &storage);
 	if (!err)
 		err = tmi_tensor_cover(tensor, &storage);
-	return finish_share(err, tensor, end_of(src), copied);
+	return finish_share(err, tensor, END_OF(src), copied);
 }
 
 static int converted_copy(struct tm_tensor *tensor, const struct tm_desc *wanted,

@@ -247,31 +247,36 @@ static struct tmi_claim claim_of_private_maps(const struct tm_tensor *tensor,
 	};
 }
 
+/* The root, and then its views that have private maps. */
+static struct tm_tensor *next_mapped(const struct tm_tensor *tensor)
+{
+	return tensor->parent ? LIST_NEXT(tensor, mapped_link) : LIST_FIRST(&tensor->mapped_views);
+}
+
 static int claim_private_maps(struct tm_tensor *root, struct tmi_buffer *buffer)
 {
-	struct tm_tensor *tensor;
+	struct tm_tensor *tensor, *next;
 	struct tmi_claim claim;
 	int err = 0;
 
-	for (tensor = LIST_FIRST(&root->privately_mapped); tensor && !err;
-	     tensor = LIST_NEXT(tensor, mapped_link)) {
+	for (tensor = root; tensor && !err; tensor = next_mapped(tensor)) {
 		claim = claim_of_private_maps(tensor, buffer);
-		err = tmi_buffer_adopt_claim(buffer, &claim);
+		err = claim.count ? tmi_buffer_adopt_claim(buffer, &claim) : 0;
 	}
-	if (err) {
-		LIST_FOREACH(tensor, &root->privately_mapped, mapped_link) {
-			claim = claim_of_private_maps(tensor, buffer);
+	for (tensor = root; tensor; tensor = next) {
+		next = next_mapped(tensor);
+		claim = claim_of_private_maps(tensor, buffer);
+		if (err) {
 			tmi_buffer_unclaim(buffer, &claim);
+		} else if (claim.count) {
+			root->pins += claim.count;
+			tensor->has_claimed = true;
+			tensor->private_maps = 0; /* after this, another thread may free a view */
 		}
-		return err;
 	}
-	while ((tensor = LIST_FIRST(&root->privately_mapped))) {
-		LIST_REMOVE(tensor, mapped_link);
-		root->pins += tensor->private_maps;
-		tensor->has_claimed = true;
-		tensor->private_maps = 0;
-	}
-	return 0;
+	if (!err)
+		LIST_INIT(&root->mapped_views);
+	return err;
 }
 
 int tmi_storage_add_buffer(struct tm_tensor *root)

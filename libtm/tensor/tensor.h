@@ -72,7 +72,7 @@ struct tm_tensor {
 	bool holds_allocator; /* false for the default one, which is never destroyed */
 	uint32_t pins; /* claimed maps, device uses and placed tensors, through it or its views */
 	uint32_t times_managed;
-	LIST_HEAD(, tm_tensor) privately_mapped; /* itself and its views */
+	LIST_HEAD(, tm_tensor) mapped_views; /* those with private maps */
 	struct tm_allocator *allocator;
 	struct tmi_storage storage;
 
@@ -81,7 +81,7 @@ struct tm_tensor {
 	uint32_t generation;
 	uint32_t manager_slot; /* these two while it is managed */
 	uint64_t managed_size;
-	LIST_ENTRY(tm_tensor) mapped_link; /* while it has private maps */
+	LIST_ENTRY(tm_tensor) mapped_link; /* while it is one of those */
 
 	struct tm_desc desc;
 };
@@ -102,7 +102,7 @@ static inline void tmi_tensor_unlock(struct tm_tensor *root)
 
 static inline bool tmi_tensor_is_in_use(const struct tm_tensor *root)
 {
-	return root->pins || !LIST_EMPTY(&root->privately_mapped);
+	return root->pins || root->private_maps || !LIST_EMPTY(&root->mapped_views);
 }
 
 /* Its descriptor was checked when it was set. */
