@@ -147,7 +147,8 @@ static inline bool is_private(const struct tm_tensor *root)
 }
 
 /* Called with the root's lock, which it drops. */
-static inline int map_privately(struct tm_tensor *tensor, struct tm_tensor *root, enum tm_access access, void **data)
+static inline int map_privately(struct tm_tensor *tensor, struct tm_tensor *root,
+				enum tm_access access, void **data)
 {
 	const uint32_t maps = atomic_load_explicit(&tensor->private_maps, memory_order_relaxed);
 
@@ -199,7 +200,8 @@ int tm_tensor_map(struct tm_tensor *tensor, enum tm_access access, int timeout_m
 	    tensor->storage.read_only)
 		return map_any(tensor, access, timeout_ms, data);
 	tmi_tensor_lock(tensor);
-	if (tensor->storage.kind ? is_private(tensor) : access & TM_WRITE && allocate_plainly(tensor))
+	if (tensor->storage.kind ? is_private(tensor) :
+				   access & TM_WRITE && allocate_plainly(tensor))
 		return map_privately(tensor, tensor, access, data);
 	return map_locked(tensor, access, timeout_ms, data);
 }

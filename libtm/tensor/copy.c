@@ -198,8 +198,9 @@ int tm_tensor_copy_to(struct tm_tensor *tensor, void *data, size_t size)
 
 	if (err)
 		return err;
-	return user_of(tensor) ? transfer_prepared(&raw, END_OF(tensor), &user_of(tensor)->outward) :
-				 transfer(&raw, END_OF(tensor), NULL);
+	return user_of(tensor) ?
+		       transfer_prepared(&raw, END_OF(tensor), &user_of(tensor)->outward) :
+		       transfer(&raw, END_OF(tensor), NULL);
 }
 
 int tm_tensor_copy(struct tm_tensor *dst, struct tm_tensor *src, const struct tm_convert_opts *opts)

@@ -400,8 +400,7 @@ int tm_tensor_set_constant(struct tm_tensor *tensor, bool constant)
 		tensor->flags &= ~(uint32_t)TM_TENSOR_CONSTANT;
 		return 0;
 	}
-	if (!tmi_tensor_is_constant(tensor) &&
-	    tmi_tensor_is_in_use(tensor))
+	if (!tmi_tensor_is_constant(tensor) && tmi_tensor_is_in_use(tensor))
 		return tmi_fail(EBUSY, "the tensor cannot become constant while it is in use");
 	tensor->flags |= TM_TENSOR_CONSTANT;
 	return 0;
