@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Tensors, views, imports and small copies, beside what a user would write with glibc. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <libtm/tm.h>
 
 #include "libtm/base/util.h"
 #include "tests/bench/common/bench.h"
+#include "tests/common/random.h"
 
 #define SECONDS 0.25
 #define BATCH 64
@@ -23,12 +26,17 @@ struct job {
 	void *raw, *raw_other;
 };
 
+struct variety {
+	struct job jobs[BATCH];
+	size_t next;
+};
+
 static struct tm_tensor *make_tensor(const struct job *job)
 {
 	struct tm_tensor *tensor;
 	void *data;
 
-	bench_check(tm_tensor_create(&job->desc, NULL, &tensor) ?:
+	bench_check(tm_tensor_create(&job->desc, NULL, &tensor)		       ?:
 			    tm_tensor_map(tensor, TM_WRITE, TM_FOREVER, &data) ?:
 			    tm_tensor_unmap(tensor),
 		    "tensor");
@@ -82,12 +90,29 @@ static void many_plain(void *job)
 		free_plain(tensors[i]);
 }
 
+/* Another shape each time, as in a model. */
+static const struct job *next_job(struct variety *variety)
+{
+	return &variety->jobs[variety->next++ % ARRAY_SIZE(variety->jobs)];
+}
+
+static void varied_tensor(void *variety)
+{
+	tm_tensor_unref(make_tensor(next_job(variety)));
+}
+
+static void varied_plain(void *variety)
+{
+	free_plain(make_plain(next_job(variety)));
+}
+
 static void use_view(int err, struct tm_tensor *const *view)
 {
 	void *data;
 
-	bench_check(err ?: tm_tensor_map(*view, TM_WRITE, TM_FOREVER, &data) ?:
-				 tm_tensor_unmap(*view),
+	bench_check(err							      ?:
+			    tm_tensor_map(*view, TM_WRITE, TM_FOREVER, &data) ?:
+			    tm_tensor_unmap(*view),
 		    "view");
 	tm_tensor_unref(*view);
 }
@@ -211,10 +236,43 @@ static void measure(int64_t channels, int64_t side, bool views)
 	free(job.raw_other);
 }
 
+static void measure_variety(const char *name)
+{
+	static struct variety variety;
+	struct bench_contender contenders[] = { { varied_tensor, &variety, 0 },
+						{ varied_plain, &variety, 0 } };
+	uint64_t seed = 1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(variety.jobs); i++) {
+		const int rank = 1 + (int)random_below(&seed, 4);
+		int64_t dims[4];
+
+		for (int axis = 0; axis < rank; axis++)
+			dims[axis] = 1 + (int64_t)random_below(&seed, 32);
+		bench_check(tm_desc_init(&variety.jobs[i].desc, TM_F32, TM_PLAIN, rank, dims),
+			    "descriptor");
+	}
+	bench_compare(contenders, ARRAY_SIZE(contenders), SECONDS);
+	bench_row("ns", contenders[0].ns, "malloc+posix_memalign", contenders[1].ns,
+		  "tensor: 64 random shapes%s", name);
+}
+
+static void *sleep_for_ever(void *unused)
+{
+	pause();
+	return unused;
+}
+
 int main(void)
 {
+	pthread_t thread;
+
 	measure(4, 4, false);
 	measure(16, 8, true);
 	measure(3, 224, false);
+	measure_variety("");
+	/* glibc takes no locks until there is a second thread. */
+	bench_check(-pthread_create(&thread, NULL, sleep_for_ever, NULL), "thread");
+	measure_variety(", in a threaded process");
 	return 0;
 }
