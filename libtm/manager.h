@@ -62,7 +62,7 @@ TM_API void tm_manager_unref(struct tm_manager *manager);
 /*
  * Each may be called once for a tensor. The manager takes a reference to it, and plans for its
  * present size: it may shrink and grow again later, but never beyond that. It must have no storage
- * but an import, and no other manager (-EEXIST).
+ * but an import, and no other manager (-EEXIST), and cannot be TM_TENSOR_ZEROED.
  *
  * A view stands for the tensor that it is a view of, which lives from the first beginning of
  * itself or any view to the last end. So layers can write straight into slices of a concatenation.

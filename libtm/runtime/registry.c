@@ -195,7 +195,8 @@ static int find_source(const struct tm_factory *from, struct tm_factory *to,
 			return err;
 		if (!tmi_tensor_is_exportable(tensor->root))
 			sources &= ~(uint32_t)TM_SOURCE_DMABUF;
-		if (!tmi_tensor_is_sure_to_suit(tensor, receiver))
+		if (!tmi_desc_can_serve_as(&tensor->desc, &receiver->desc) ||
+		    tmi_tensor_check_memory_suits(tensor, receiver))
 			sources = 0;
 		tm_tensor_unref(receiver);
 	}

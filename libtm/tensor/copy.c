@@ -294,6 +294,9 @@ int tm_tensor_share(struct tm_tensor *tensor, struct tm_tensor *src, bool *copie
 		return tmi_fail(EINVAL, "a tensor cannot share its own memory");
 	err = tmi_tensor_check_changeable(tensor, "its storage") ?:
 		      check_shareable(tensor, &src->desc);
+	/* Placing allocates the source, which a refusal must not do. */
+	if (!err && !tmi_tensor_has_storage(src))
+		err = tmi_tensor_check_memory_suits(src, tensor);
 	if (!err)
 		err = tmi_storage_place(tensor, src, 0, src->desc.size, &storage);
 	if (!err)

@@ -231,15 +231,13 @@ static void describe_kind(struct tm_tensor *root, struct tmi_arena *kind)
 	}
 }
 
-bool tmi_tensor_is_sure_to_suit(const struct tm_tensor *tensor, const struct tm_tensor *receiver)
+int tmi_tensor_check_memory_suits(const struct tm_tensor *tensor, const struct tm_tensor *receiver)
 {
 	struct tmi_arena kind = { 0 };
 
 	describe_kind(tensor->root, &kind);
-	return tmi_desc_can_serve_as(&tensor->desc, &receiver->desc) &&
-	       !tmi_storage_check_fit(receiver, tmi_tensor_sure_alignment(tensor),
-				      tensor->desc.size) &&
-	       !tmi_storage_check_kind(receiver, &kind);
+	return tmi_storage_check_fit(receiver, tmi_tensor_sure_alignment(tensor), tensor->desc.size) ?:
+		       tmi_storage_check_kind(receiver, &kind);
 }
 
 int tm_tensor_export(struct tm_tensor *tensor, enum tm_access access, int *fd, uint64_t *offset)

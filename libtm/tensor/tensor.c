@@ -170,18 +170,23 @@ static inline void destroy(struct tm_tensor *tensor)
 	tmi_handle_give(tensor);
 }
 
-/* A loop, as views of views can form a chain of any length. */
+/* A loop, as views of views, and tensors that share each other, can form a chain of any length. */
 void tm_tensor_unref(struct tm_tensor *tensor)
 {
-	for (uint64_t hold = 1; tensor; hold = TMI_ONE_VIEW) {
-		struct tm_tensor *const parent = tensor->parent;
+	uint64_t hold = 1;
+
+	while (tensor) {
+		struct tm_tensor *next = tensor->parent;
 
 		/* The only holder has nobody to race with. */
 		if (atomic_load_explicit(&tensor->counts, memory_order_acquire) != hold &&
 		    atomic_fetch_sub_explicit(&tensor->counts, hold, memory_order_acq_rel) != hold)
 			return;
+		hold = next ? TMI_ONE_VIEW : 1;
+		if (unlikely(tensor->storage.block))
+			next = tm_tensor_ref(tensor->storage.block);
 		destroy(tensor);
-		tensor = parent;
+		tensor = next;
 	}
 }
 

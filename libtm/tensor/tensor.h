@@ -221,8 +221,8 @@ bool tmi_tensor_is_exportable(struct tm_tensor *root);
 /* Of its first byte: in its storage, or else in what it is expected to get. */
 uint64_t tmi_tensor_sure_alignment(const struct tm_tensor *tensor);
 
-/* Whether that memory and its layout meet all that `receiver`, a root, requires. */
-bool tmi_tensor_is_sure_to_suit(const struct tm_tensor *tensor, const struct tm_tensor *receiver);
+/* 0 if that memory is sure to meet what `receiver`, a root, requires. */
+int tmi_tensor_check_memory_suits(const struct tm_tensor *tensor, const struct tm_tensor *receiver);
 
 /* user_desc.c */
 

@@ -195,6 +195,32 @@ TEST(a_shared_tensor_is_kept_alive_and_cannot_change)
 	UNREF(same, other);
 }
 
+TEST(a_refused_share_does_not_allocate_its_source)
+{
+	TM_OPTS(tm_requirements, contiguous, .contiguous = 1);
+	TM_OPTS(tm_tensor_opts, opts, .requirements = &contiguous);
+	struct tm_tensor *src = tensor_of(NULL, PLANAR), *sharer = tensor_of(&opts, PLANAR);
+
+	EXPECT_FAILS(ENOTSUP, "contiguous", tm_tensor_share(sharer, src, NULL));
+	EXPECT_EQ(NULL, tm_tensor_data(src));
+	UNREF(src, sharer);
+}
+
+TEST(a_long_chain_of_shares_is_freed_without_recursion)
+{
+	struct tm_tensor *last = planar_tensor();
+
+	for (size_t i = 0; i < (size_t)test_rounds(100000); i++) {
+		struct tm_tensor *previous = last;
+
+		last = tensor_of(NULL, PLANAR);
+		ASSERT_OK(tm_tensor_share(last, previous, NULL));
+		tm_tensor_unref(previous);
+	}
+	EXPECT_TRUE(stores(last, planar));
+	tm_tensor_unref(last);
+}
+
 TEST(sharing_does_not_make_a_constant_writable)
 {
 	struct tm_tensor *src = planar_tensor(), *sharer = tensor_of(NULL, PLANAR);
