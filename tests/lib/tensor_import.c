@@ -7,6 +7,14 @@
 #include "tests/common/process.h"
 #include "tests/common/tensors.h"
 
+/* The library opens /dev/tm when it first needs it, and keeps that fd. */
+static void open_the_node(void)
+{
+	struct tm_allocator *allocator;
+
+	must_work(tm_allocator_default(&allocator));
+}
+
 TEST(an_import_goes_before_own_storage_until_it_is_undone)
 {
 	struct tm_tensor *tensor = tensor_of(NULL, BYTES(64));
@@ -69,8 +77,10 @@ TEST(can_import_gives_the_reason_that_import_would)
 		{ { .kind = 4, .access = TM_READ, .data = bytes, .size = 64 }, "source" },
 	};
 	struct tm_tensor *tensor = tensor_of(&opts, DESC(TM_F32, TM_PLAIN, 16));
-	const size_t fds = count_open_fds();
+	size_t fds;
 
+	open_the_node();
+	fds = count_open_fds();
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		const int error = tm_tensor_can_import(tensor, cases[i].source);
 
@@ -241,7 +251,7 @@ TEST_F(backend, a_layout_larger_than_the_dmabuf_is_refused)
 	NEED_EXPORTS();
 	maker = SHAREABLE(frame);
 	ASSERT_OK(tm_tensor_export(maker, TM_READ_WRITE, &fd, NULL));
-	EXPECT_EQ(-ENOSPC, tm_tensor_from_dmabuf(fd, &larger, &user));
+	EXPECT_FAILS(ERANGE, "pass the end", tm_tensor_from_dmabuf(fd, &larger, &user));
 	user = tensor_of(&opts, frame);
 	own = tm_tensor_mutable_data(user);
 	fds = count_open_fds();
@@ -336,6 +346,7 @@ TEST_F(backend, running_out_of_fds_at_any_step_leaks_none_and_keeps_the_import)
 	NEED_EXPORTS();
 	maker = SHAREABLE(BYTES(64));
 	user = tensor_of(NULL, BYTES(64));
+	open_the_node();
 	ASSERT_OK(tm_tensor_allocate(maker));
 	ASSERT_OK(tm_tensor_import(user, tm_source_host(bytes, 64)));
 	ASSERT_EQ(0, getrlimit(RLIMIT_NOFILE, &saved));
