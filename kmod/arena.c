@@ -104,14 +104,14 @@ static int arena_commit(struct tm_call *call)
 	struct tm_memory *memory = arena->memory;
 	int err;
 
-	if (arg->flags)
+	if (arg->flags & ~TM_COMMIT_BLOCKS)
 		return -EOPNOTSUPP;
 	err = tm_check_page_range(arg->offset, arg->size, memory->size);
 	if (err || tm_memory_is_fixed(memory))
 		return err;
 	if (mutex_lock_killable(&memory->lock))
 		return -EINTR;
-	err = tm_pages_commit(&memory->pages, first, end);
+	err = tm_pages_commit(&memory->pages, first, end, arg->flags & TM_COMMIT_BLOCKS);
 	mutex_unlock(&memory->lock);
 	if (!err && arg->address)
 		prefault(arena, arg->address, first, end);

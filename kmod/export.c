@@ -48,7 +48,10 @@ struct tm_export *tm_exports_next(struct xarray *table, u64 *next, u64 end)
 
 	if (*next >= end)
 		return NULL;
-	export = xa_find(table, &index, ULONG_MAX, XA_PRESENT);
+	/* Usually one export is the whole range, and needs no search. */
+	export = xa_load(table, (end - 1) >> PAGE_SHIFT);
+	if (!export || export->offset > *next)
+		export = xa_find(table, &index, ULONG_MAX, XA_PRESENT);
 	if (!export || export->offset >= end)
 		return NULL;
 	*next = end_of(export);
@@ -128,13 +131,16 @@ static void let_go(struct tm_export *export)
 	tm_export_put(export);
 }
 
-static void remove_range(struct xarray *table, u64 next, u64 end, const struct tm_export *keep)
+static void remove_range(struct xarray *table, u64 offset, u64 end, const struct tm_export *keep)
 {
 	struct tm_export *export;
+	unsigned long key;
 
-	while ((export = tm_exports_next(table, &next, end))) {
+	xa_for_each_start(table, key, export, offset >> PAGE_SHIFT) {
+		if (export->offset >= end)
+			break;
 		if (export != keep)
-			let_go(xa_erase(table, key_of(export)));
+			let_go(xa_erase(table, key));
 		cond_resched();
 	}
 }
@@ -175,12 +181,6 @@ static struct tm_export *add_export(struct xarray *table, struct tm_memory *memo
 	if (old)
 		let_go(old);
 	remove_range(table, offset, end, export);
-
-	/* One that reaches past the end is indexed after the new export, which hid it. */
-	next = end;
-	old = tm_exports_next(table, &next, end + 1);
-	if (old && old->offset < end)
-		let_go(xa_erase(table, key_of(old)));
 	return export;
 }
 

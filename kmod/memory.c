@@ -63,7 +63,7 @@ static int alloc_fixed(struct tm_memory *memory, const struct tm_ioc_arena_creat
 	int err;
 
 	if (is_scattered(memory))
-		err = tm_pages_commit(&memory->pages, 0, memory->size >> PAGE_SHIFT);
+		err = tm_pages_commit(&memory->pages, 0, memory->size >> PAGE_SHIFT, false);
 	else
 		err = tm_contiguous_alloc(&memory->block, memory->owner, request);
 	if (err || !has_cached_alias(memory))

@@ -7,7 +7,8 @@
 #include "pages.h"
 
 #define LEAF_PAGES 64UL
-#define LARGEST_ORDER (const_ilog2(SZ_2M) - PAGE_SHIFT)
+#define SPLIT_ORDER (const_ilog2(SZ_2M) - PAGE_SHIFT)
+#define COMPOUND_ORDER (const_ilog2(TM_COMMIT_BLOCK_MAX) - PAGE_SHIFT)
 
 /* Between calls no leaf is empty. */
 struct leaf {
@@ -17,6 +18,7 @@ struct leaf {
 /* Pages on their way back to the kernel, which frees and uncharges them faster together. */
 struct free_batch {
 	struct tm_owner *owner;
+	u64 bytes;
 	unsigned int count;
 	struct page *pages[32];
 };
@@ -49,16 +51,25 @@ static void flush_batch(struct free_batch *batch)
 	if (!batch->count)
 		return;
 	release_pages(batch->pages, batch->count);
-	tm_uncharge(batch->owner, TM_BYTES, (u64)batch->count << PAGE_SHIFT);
+	tm_uncharge(batch->owner, TM_BYTES, batch->bytes);
+	batch->bytes = 0;
 	batch->count = 0;
 	cond_resched();
 }
 
+static void hold_page(struct page *page)
+{
+	page = compound_head(page);
+	set_page_private(page, page_private(page) + 1);
+}
+
 static void unhold_page(struct free_batch *batch, struct page *page)
 {
+	page = compound_head(page);
 	set_page_private(page, page_private(page) - 1);
 	if (page_private(page))
 		return;
+	batch->bytes += page_size(page);
 	batch->pages[batch->count++] = page;
 	if (batch->count == ARRAY_SIZE(batch->pages))
 		flush_batch(batch);
@@ -66,11 +77,8 @@ static void unhold_page(struct free_batch *batch, struct page *page)
 
 void tm_pages_hold(struct tm_run run)
 {
-	for (unsigned long i = 0; i < run.count; i++) {
-		struct page *page = pfn_to_page(run.pfn + i);
-
-		set_page_private(page, page_private(page) + 1);
-	}
+	for (unsigned long i = 0; i < run.count; i++)
+		hold_page(pfn_to_page(run.pfn + i));
 }
 
 void tm_pages_unhold(struct tm_pages *pages, struct tm_run run)
@@ -136,10 +144,9 @@ static int add_leaves(struct tm_pages *pages, pgoff_t first, pgoff_t end)
 }
 
 /* Zones only roughly match an address limit, so go down them until a block fits. */
-static struct page *alloc_block(const struct tm_pages *pages, unsigned int order)
+static struct page *alloc_block(const struct tm_pages *pages, gfp_t gfp, unsigned int order)
 {
 	static const gfp_t zones[] = { 0, __GFP_DMA32, __GFP_DMA };
-	gfp_t gfp = pages->gfp;
 
 	/* A large block is not worth any reclaim, and no page is worth the OOM killer. */
 	gfp = order ? (gfp & ~__GFP_RECLAIM) | __GFP_NORETRY : gfp | __GFP_RETRY_MAYFAIL;
@@ -160,9 +167,11 @@ static struct page *alloc_block(const struct tm_pages *pages, unsigned int order
 }
 
 /* Adds blocks of `count` pages in all to a list, each with its order in page->private. */
-static int alloc_blocks(const struct tm_pages *pages, unsigned long count, struct list_head *blocks)
+static int alloc_blocks(const struct tm_pages *pages, unsigned long count, bool compound,
+			struct list_head *blocks)
 {
-	unsigned int order = LARGEST_ORDER;
+	gfp_t gfp = pages->gfp | (compound ? __GFP_COMP : 0);
+	unsigned int order = compound ? COMPOUND_ORDER : SPLIT_ORDER;
 
 	while (count) {
 		struct page *block;
@@ -170,7 +179,7 @@ static int alloc_blocks(const struct tm_pages *pages, unsigned long count, struc
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		order = min_t(unsigned int, order, ilog2(count));
-		block = alloc_block(pages, order);
+		block = alloc_block(pages, gfp, order);
 		if (block) {
 			set_page_private(block, order);
 			list_add_tail(&block->lru, blocks);
@@ -195,7 +204,14 @@ static struct page *take_block(struct list_head *blocks, unsigned int *order)
 	return block;
 }
 
-/* Blocks are split, so that any page can be freed by itself. */
+static void split_block(struct page *block, unsigned int order)
+{
+	if (order)
+		split_page(block, order);
+	for (unsigned long i = 1; i < 1UL << order; i++)
+		set_page_private(block + i, 0);
+}
+
 static void fill_holes(struct tm_pages *pages, pgoff_t first, pgoff_t end, struct list_head *blocks)
 {
 	struct page *next = NULL, *block_end = NULL;
@@ -210,17 +226,17 @@ static void fill_holes(struct tm_pages *pages, pgoff_t first, pgoff_t end, struc
 			if (next == block_end) {
 				next = take_block(blocks, &order);
 				block_end = next + (1UL << order);
-				if (order)
-					split_page(next, order);
+				if (!PageCompound(next))
+					split_block(next, order);
 			}
-			set_page_private(next, 1);
+			hold_page(next);
 			leaf->pages[i] = next++;
 		}
 		cond_resched();
 	}
 }
 
-int tm_pages_commit(struct tm_pages *pages, pgoff_t first, pgoff_t end)
+int tm_pages_commit(struct tm_pages *pages, pgoff_t first, pgoff_t end, bool compound)
 {
 	unsigned long holes = count_holes(pages, first, end), number;
 	LIST_HEAD(blocks);
@@ -232,7 +248,7 @@ int tm_pages_commit(struct tm_pages *pages, pgoff_t first, pgoff_t end)
 	err = tm_charge(pages->owner, TM_BYTES, (u64)holes << PAGE_SHIFT);
 	if (err)
 		return err;
-	err = add_leaves(pages, first, end) ?: alloc_blocks(pages, holes, &blocks);
+	err = add_leaves(pages, first, end) ?: alloc_blocks(pages, holes, compound, &blocks);
 	if (!err) {
 		fill_holes(pages, first, end, &blocks);
 		return 0;

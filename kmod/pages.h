@@ -4,6 +4,7 @@
  *
  * The table takes one reference to each page and counts its holders in page->private: one for the
  * table's entry, and one for each tm_pages_hold(). The page stays charged until the last goes.
+ * A compound page has one reference, and counts the holders of all its parts in its head.
  */
 #ifndef TM_PAGES_H
 #define TM_PAGES_H
@@ -29,7 +30,7 @@ struct tm_run {
 void tm_pages_init(struct tm_pages *pages, struct tm_owner *owner, gfp_t gfp, u64 last_address);
 
 /* Ranges are [first, end). A commit fills every hole, or none. */
-int tm_pages_commit(struct tm_pages *pages, pgoff_t first, pgoff_t end);
+int tm_pages_commit(struct tm_pages *pages, pgoff_t first, pgoff_t end, bool compound);
 void tm_pages_decommit(struct tm_pages *pages, pgoff_t first, pgoff_t end);
 
 /* The longest run that starts at `first`. It is empty at a hole. */

@@ -259,7 +259,7 @@ struct tm_ioc_sync {
  * @name: as in /sys/bus/pci/devices or /sys/bus/platform/devices
  *
  * Needs CAP_SYS_RAWIO. EBUSY if the driver manages DMA by itself, as VFIO does, or if the device
- * is open with another width.
+ * is open with another width. ERANGE if the platform cannot serve the width.
  *
  * Unbinding the driver revokes every mapping; from then on only TM_IOC_UNMAP succeeds.
  *
@@ -299,16 +299,23 @@ struct tm_ioc_quarantine_release {
 
 /* Commands of an arena. Every offset and size is in bytes and whole pages; no size is 0. */
 
+#define TM_COMMIT_BLOCKS (1U << 0)
+#define TM_COMMIT_BLOCK_MAX (256 * 1024)
+
 /**
  * struct tm_ioc_commit - TM_IOC_COMMIT: back a range with zeroed pages
  * @struct_size: sizeof(struct tm_ioc_commit)
- * @flags: zero
+ * @flags: TM_COMMIT_BLOCKS or zero
  * @offset: in the arena
  * @size: of the range
  * @address: where the caller has mapped @offset, or 0. The range is entered in the page tables
  *           there, so that touching it takes no fault. A hint: a wrong one is ignored.
  *
  * Pages that are already committed keep their bytes. On a fixed arena it does nothing.
+ *
+ * With TM_COMMIT_BLOCKS the pages come in blocks of up to TM_COMMIT_BLOCK_MAX bytes, which are
+ * quicker to get and to free. Any page can still be decommitted, but a block is freed and
+ * uncharged only with its last page. Use it for a range that will mostly be decommitted whole.
  */
 struct tm_ioc_commit {
 	__u32 struct_size;

@@ -76,6 +76,33 @@ TEST_F(kmod, random_commits_and_decommits_match_a_model)
 		ASSERT_EQ(marks[page] ? 0 : SIGBUS, signal_on_read(bytes + page * PAGE));
 }
 
+TEST_F(kmod, a_block_is_charged_until_its_last_page_goes)
+{
+	OPENED(arena, raw_arena(self->tm, 2 * MIB, 0));
+	uint8_t *bytes = raw_mmap(arena, 0, 2 * MIB);
+
+	ASSERT_EQ(0, raw_commit_blocks(arena, 0, 2 * MIB, bytes));
+	EXPECT_TRUE(is_all(bytes, 2 * MIB, 0));
+	ASSERT_EQ(0, read_direct(bytes, 2 * MIB, 1));
+	OPENED(dmabuf, raw_export(arena, 0, PAGE, 0));
+
+	ASSERT_EQ(0, raw_decommit(arena, 2 * PAGE, 2 * MIB - 2 * PAGE));
+	EXPECT_EQ(SIGBUS, signal_on_read(bytes + 2 * PAGE));
+	EXPECT_TRUE(has_pattern(bytes, 2 * PAGE, 1));
+	EXPECT_GE(TM_COMMIT_BLOCK_MAX, HELD(bytes));
+	ASSERT_EQ(0, raw_commit_blocks(arena, 0, MIB, NULL));
+	EXPECT_TRUE(is_all(bytes + 2 * PAGE, MIB - 2 * PAGE, 0));
+
+	ASSERT_EQ(0, raw_decommit(arena, 0, 2 * MIB));
+	EXPECT_LE(PAGE, HELD(bytes));
+	uint8_t *kept = raw_mmap(dmabuf, 0, PAGE);
+
+	EXPECT_TRUE(has_pattern(kept, PAGE, 1));
+	munmap(kept, PAGE);
+	close(dmabuf);
+	EXPECT_EQ(0, HELD(bytes));
+}
+
 TEST_F(kmod, prefaulted_memory_takes_no_faults)
 {
 	OPENED(arena, raw_arena(self->tm, 8 * MIB, 0));

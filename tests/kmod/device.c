@@ -152,10 +152,15 @@ TEST_F(accelerator, one_segment_and_never_bounce_hold)
 TEST_F(kmod, memory_out_of_reach_is_refused_without_a_warning)
 {
 	long long before = edu_mask_bits();
-	OPENED(device, raw_open_edu(self->tm, 0, 24));
+	int device = raw_open_edu(self->tm, 0, 24);
 	BUFFER(buffer, .size = PAGE);
 	struct raw_mapping mapping;
 
+	/* That machine has no memory so low. */
+	if (!strcmp(getenv("TM_TEST_ARCH") ?: "", "arm64") && !guest_has_iommu()) {
+		EXPECT_EQ(-ERANGE, device);
+		return;
+	}
 	EXPECT_EQ(24, edu_mask_bits());
 	EXPECT_EQ(-EBUSY, raw_open_edu(self->tm, 0, 40));
 	ASSERT_EQ(guest_has_iommu() ? 0 : -ERANGE,

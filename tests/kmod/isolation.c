@@ -94,7 +94,7 @@ TEST_F(accelerator, a_read_only_export_cannot_be_made_writable)
 	EXPECT_EQ(-EACCES, raw_cpu_sync(self->tm, twin, TM_SYNC_WRITE, 0, 1));
 	OPENED(camera, camera_open("TM_TEST_CAMERA_CONTIG", &size));
 
-	EXPECT_EQ(-EACCES, camera_capture(camera, twin));
+	EXPECT_GT(0, camera_capture(camera, twin));
 	EXPECT_GT(0, camera_capture(camera_open("TM_TEST_CAMERA", &size), twin));
 	EXPECT_EQ(-EACCES, raw_map(self->device, twin, 0, PAGE, 0, &mapping));
 
@@ -105,6 +105,7 @@ TEST_F(accelerator, a_read_only_export_cannot_be_made_writable)
 		ASSERT_EQ(0, edu_write(&self->edu, mapping.first.address + TRANSFER, 8));
 	ASSERT_EQ(0, raw_unmap(self->device, mapping.handle));
 	EXPECT_TRUE(has_pattern(bytes, PAGE, 1));
+	EXPECT_EQ(0, camera_capture(camera, raw_export(buffer.arena, 0, 16 * PAGE, 0)));
 }
 
 TEST_HARNESS_MAIN

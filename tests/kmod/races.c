@@ -96,8 +96,11 @@ static void step(struct process *process, uint64_t *seed)
 	pid_t child;
 
 	switch (random_below(seed, 15)) {
-	case 0 ... 2:
+	case 0:
 		raw_commit(arena, offset, size, process->bytes + offset);
+		break;
+	case 1 ... 2:
+		raw_commit_blocks(arena, offset, size, process->bytes + offset);
 		break;
 	case 3:
 		count(&process->shared->decommits, !raw_decommit(arena, offset, size));

@@ -37,7 +37,7 @@ static void fresh_from_tm(void *context)
 	const struct job *job = context;
 	int dmabuf;
 
-	MUST(raw_commit(job->fd, 0, job->size, job->bytes));
+	MUST(raw_commit_blocks(job->fd, 0, job->size, job->bytes));
 	dmabuf = MUST(raw_export(job->fd, 0, job->size, 0));
 	touch(job->bytes, job->size);
 	close(dmabuf);

@@ -56,6 +56,7 @@ FILL(fill_buf_sync, sync, .count = 1, .ranges = sync_range(scene, scene->dmabuf)
 FILL(fill_arena_sync, sync, .count = 1, .ranges = sync_range(scene, 0))
 FILL(fill_device_sync, sync, .count = 1, .ranges = sync_range(scene, scene->handle))
 FILL(fill_commit, commit, .offset = 70 * PAGE, .size = 81 * PAGE)
+FILL(fill_blocks, commit, .flags = TM_COMMIT_BLOCKS, .offset = 70 * PAGE, .size = 81 * PAGE)
 FILL(fill_range, range, .offset = 8 * PAGE, .size = 2 * PAGE)
 FILL(fill_export, export, .offset = 60 * PAGE, .size = 9 * PAGE, .blob = SCRATCH, .blob_size = 9)
 FILL(fill_twin, export, .flags = TM_EXPORT_READ_ONLY, .size = 2 * PAGE)
@@ -106,6 +107,7 @@ const struct command commands[] = {
 	COMMAND(CONTROL, QUARANTINE_RELEASE, quarantine_release, NULL,
 		.reserved = AT(quarantine_release, reserved), .name = AT(quarantine_release, name)),
 	ON_RANGE(COMMIT, commit, fill_commit),
+	ON_RANGE(COMMIT, commit, fill_blocks),
 	ON_RANGE(DECOMMIT, range, fill_range),
 	ON_RANGE(RECLAIM, range, fill_range),
 	ON_RANGE(EXPORT, export, fill_export, .pointer = AT(export, blob),

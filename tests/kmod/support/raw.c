@@ -61,11 +61,21 @@ int raw_arena(int tm, uint64_t size, uint32_t flags)
 	return raw_create(tm, ARG(arena_create, .size = size, .flags = flags));
 }
 
-int raw_commit(int arena, uint64_t offset, uint64_t size, void *address)
+static int commit(int arena, uint32_t flags, uint64_t offset, uint64_t size, void *address)
 {
 	return raw_call(arena, TM_IOC_COMMIT,
-			&ARG(commit, .offset = offset, .size = size,
+			&ARG(commit, .flags = flags, .offset = offset, .size = size,
 			     .address = USER_POINTER(address)));
+}
+
+int raw_commit(int arena, uint64_t offset, uint64_t size, void *address)
+{
+	return commit(arena, 0, offset, size, address);
+}
+
+int raw_commit_blocks(int arena, uint64_t offset, uint64_t size, void *address)
+{
+	return commit(arena, TM_COMMIT_BLOCKS, offset, size, address);
 }
 
 int raw_decommit(int arena, uint64_t offset, uint64_t size)

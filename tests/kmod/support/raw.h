@@ -37,6 +37,7 @@ bool raw_nothing_held(void);
 int raw_create(int tm, struct tm_ioc_arena_create request);
 int raw_arena(int tm, uint64_t size, uint32_t flags);
 int raw_commit(int arena, uint64_t offset, uint64_t size, void *address);
+int raw_commit_blocks(int arena, uint64_t offset, uint64_t size, void *address);
 int raw_decommit(int arena, uint64_t offset, uint64_t size);
 int raw_reclaim(int arena, uint64_t offset, uint64_t size, uint32_t flags);
 int raw_export(int arena, uint64_t offset, uint64_t size, uint32_t flags);
