@@ -6,30 +6,28 @@
 #include "libtm/base/error.h"
 #include "libtm/convert/plan.h"
 
-static int dst_axis_of(const struct tmi_plan *plan, const int *src_axes, int src_axis)
+static int dst_axis_of(const struct tmi_plan *plan, int src_axis)
 {
 	for (int axis = 0; axis < plan->dst->rank; axis++)
-		if (src_axes[axis] == src_axis)
+		if (plan->src_axes[axis] == src_axis)
 			return axis;
 	return -1;
 }
 
-static int find_channel_axis(const struct tmi_plan *plan, const struct tm_convert_opts *opts,
-			     const int *src_axes)
+static int find_channel_axis(const struct tmi_plan *plan, const struct tm_convert_opts *opts)
 {
 	const int in_dst = tmi_format_find_axis(plan->dst->format, 'C');
 	const int in_src = tmi_format_find_axis(plan->src->format, 'C');
 
 	if (in_dst >= 0)
 		return in_dst;
-	return dst_axis_of(plan, src_axes, in_src >= 0 ? in_src : opts->channel_axis);
+	return dst_axis_of(plan, in_src >= 0 ? in_src : opts->channel_axis);
 }
 
-static int set_channel_factors(struct tmi_plan *plan, const struct tm_convert_opts *opts,
-			       const int *src_axes)
+static int set_channel_factors(struct tmi_plan *plan, const struct tm_convert_opts *opts)
 {
 	if (opts->channels != 1) {
-		const int axis = find_channel_axis(plan, opts, src_axes);
+		const int axis = find_channel_axis(plan, opts);
 
 		if (axis < 0)
 			return tmi_fail(EINVAL, "channel_axis is %d, but the rank is %d",
@@ -68,14 +66,18 @@ static void set_quant_factors(struct tmi_plan *plan, const struct tm_desc *desc,
 	}
 }
 
-static bool needs_64_bits(enum tm_type from, enum tm_type to, bool has_factors)
+tmi_cast_fn *tmi_choose_cast(const struct tmi_kernels *kernels, enum tm_type from, enum tm_type to,
+			     bool has_factors)
 {
-	return tmi_type_bits[from] == 64 || tmi_type_bits[to] == 64 || from == TM_U32 ||
-	       to == TM_U32 || (has_factors ? to == TM_I32 : from == TM_I32 && to == TM_BF16);
+	if (tmi_type_bits[from] == 64 || tmi_type_bits[to] == 64 || from == TM_U32 || to == TM_U32)
+		return kernels->cast_wide;
+	/* f32 cannot hold an i32, and by way of it bf16 would be rounded twice. */
+	if (has_factors ? to == TM_I32 : from == TM_I32 && to == TM_BF16)
+		return kernels->cast_wide;
+	return kernels->cast_narrow;
 }
 
-int tmi_plan_arithmetic(struct tmi_plan *plan, const struct tm_convert_opts *opts,
-			const int *src_axes)
+int tmi_plan_arithmetic(struct tmi_plan *plan, const struct tm_convert_opts *opts)
 {
 	const struct tm_desc *src = plan->src, *dst = plan->dst;
 	const bool has_channels = opts->scale || opts->bias;
@@ -85,19 +87,18 @@ int tmi_plan_arithmetic(struct tmi_plan *plan, const struct tm_convert_opts *opt
 	plan->has_factors = has_channels || tmi_desc_is_quantised(src) ||
 			    tmi_desc_is_quantised(dst);
 	if (plan->has_factors && !has_channels && src->type == dst->type)
-		plan->has_factors =
-			!tmi_desc_same_quant(dst, src, dst->rank ? src_axes[dst->quant.axis] : 0);
+		plan->has_factors = !tmi_desc_same_quant(
+			dst, src, dst->rank ? plan->src_axes[dst->quant.axis] : 0);
 
 	if (!plan->has_factors && src->type == dst->type)
 		plan->cast = NULL;
-	else if (needs_64_bits(src->type, dst->type, plan->has_factors))
-		plan->cast = plan->kernels->cast_wide;
 	else
-		plan->cast = plan->kernels->cast_narrow;
+		plan->cast =
+			tmi_choose_cast(plan->kernels, src->type, dst->type, plan->has_factors);
 	if (!plan->has_factors)
 		return 0;
-	set_quant_factors(plan, src, dst_axis_of(plan, src_axes, src->quant.axis), TMI_SRC_SCALE,
+	set_quant_factors(plan, src, dst_axis_of(plan, src->quant.axis), TMI_SRC_SCALE,
 			  TMI_SRC_ZERO_POINT);
 	set_quant_factors(plan, dst, dst->quant.axis, TMI_DST_SCALE, TMI_DST_ZERO_POINT);
-	return has_channels ? set_channel_factors(plan, opts, src_axes) : 0;
+	return has_channels ? set_channel_factors(plan, opts) : 0;
 }

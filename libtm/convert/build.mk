@@ -17,8 +17,11 @@ ISA_FLAGS_neon := -DTMI_BUILD_NEON
 
 # Sanitizers make fully unrolled kernels very slow to compile. A fused multiply-add would round
 # differently from one instruction set to the next.
-ISA_CFLAGS = $(if $(SANITIZE),-O1,-O3) -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math \
+ISA_CFLAGS = $(if $(SANITIZE),-O1,-O2) -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math \
 	-fopenmp-simd
+
+# Vector copies of structs that were just written field by field would stall on every tile.
+$(BUILD)/obj/libtm/convert/%.o: TM_CFLAGS += -fno-tree-slp-vectorize
 
 isa_objects = $(patsubst %.isa.c,$(BUILD)/obj/%.$(1).o,$(ISA_SOURCES))
 
@@ -30,3 +33,12 @@ endef
 
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 LIB_OBJECTS += $(foreach isa,$(ISAS),$(call isa_objects,$(isa)))
+
+# A test called NAME_avx512 is linked with that build's intrinsics emulated on AVX2.
+ifneq ($(filter avx512,$(ISAS)),)
+ISA_FLAGS_emulated := $(filter-out -mavx512%,$(ISA_FLAGS_avx512)) -mavx2 -Wno-psabi -O1 -g0 \
+	-include tests/common/avx512_emulation.h
+$(eval $(call isa_rule,emulated))
+$(patsubst %.c,$(BUILD)/%,$(wildcard tests/lib/*_avx512.c)): $(call isa_objects,emulated)
+TEST_PACKAGES += libsimde-dev
+endif

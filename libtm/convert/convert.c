@@ -8,6 +8,8 @@
 #include "libtm/convert/parallel.h"
 #include "libtm/convert/plan.h"
 
+#define LONGEST_UNPLANNED 32768 /* bytes */
+
 struct tm_conversion {
 	struct tm_desc src, dst;
 	struct tmi_plan plan;
@@ -45,6 +47,13 @@ static bool lie_side_by_side(const struct tmi_plan *plan, uintptr_t src, uintptr
 	return false;
 }
 
+static bool lie_apart(const struct tm_desc *src_desc, const void *src,
+		      const struct tm_desc *dst_desc, const void *dst)
+{
+	return (uintptr_t)dst - (uintptr_t)src >= src_desc->size &&
+	       (uintptr_t)src - (uintptr_t)dst >= dst_desc->size;
+}
+
 static int check_pointers(const struct tmi_plan *plan, const void *src, const void *dst)
 {
 	const uintptr_t from = (uintptr_t)src, to = (uintptr_t)dst;
@@ -52,9 +61,8 @@ static int check_pointers(const struct tmi_plan *plan, const void *src, const vo
 	if (unlikely((!src && plan->piece_count) || (!dst && plan->dst->size)))
 		return tmi_fail(EINVAL, "the %s is NULL, but the tensor is not empty",
 				dst ? "source" : "destination");
-	if (likely(to - from >= plan->src->size && from - to >= plan->dst->size) ||
-	    !plan->piece_count || (from == to && plan->can_run_in_place) ||
-	    lie_side_by_side(plan, from, to))
+	if (likely(lie_apart(plan->src, src, plan->dst, dst)) || !plan->piece_count ||
+	    (from == to && plan->can_run_in_place) || lie_side_by_side(plan, from, to))
 		return 0;
 	return tmi_fail(EINVAL, "the source and destination overlap: convert into other memory");
 }
@@ -92,6 +100,47 @@ static int read_arguments(const struct tm_desc *src, const struct tm_desc *dst,
 	return tmi_desc_check_known(src) ?: tmi_desc_check_known(dst);
 }
 
+/* The elements of two tensors that are each one run, in the same order; else 0. */
+static size_t length_as_one_run(const struct tm_desc *src, const struct tm_desc *dst)
+{
+	const int64_t src_size = tmi_type_bits[src->type] / 8,
+		      dst_size = tmi_type_bits[dst->type] / 8;
+	int64_t count = 1;
+
+	if (src->format != dst->format || src->rank != dst->rank || src->block * dst->block != 1 ||
+	    dst->size > LONGEST_UNPLANNED || tmi_desc_is_quantised(src) ||
+	    tmi_desc_is_quantised(dst))
+		return 0;
+	for (int axis = src->rank - 1; axis >= 0; axis--) {
+		if (src->dims[axis] != dst->dims[axis] || src->strides[axis] != count * src_size ||
+		    dst->strides[axis] != count * dst_size || !src->dims[axis])
+			return 0;
+		count *= src->dims[axis];
+	}
+	return src_size && (uint64_t)(count * dst_size) == dst->size ? (size_t)count : 0;
+}
+
+/* Planning would take longer than converting a small run. */
+static bool convert_unplanned(const struct tm_desc *src_desc, const void *src,
+			      const struct tm_desc *dst_desc, void *dst)
+{
+	const size_t count = length_as_one_run(src_desc, dst_desc);
+	struct tmi_cast cast;
+	tmi_float_mode mode;
+
+	if (!count || !src || !dst || !lie_apart(src_desc, src, dst_desc, dst))
+		return false;
+	if (src_desc->type == dst_desc->type) {
+		memcpy(dst, src, (size_t)dst_desc->size);
+		return true;
+	}
+	tmi_cast_one_row(&cast, src_desc->type, src, dst_desc->type, dst, count);
+	tmi_float_mode_enter(&mode);
+	tmi_choose_cast(tmi_kernels(), cast.from, cast.to, false)(&cast);
+	tmi_float_mode_leave(&mode);
+	return true;
+}
+
 int tm_convert(const struct tm_desc *src_desc, const void *src, const struct tm_desc *dst_desc,
 	       void *dst, const struct tm_convert_opts *opts)
 {
@@ -99,6 +148,9 @@ int tm_convert(const struct tm_desc *src_desc, const void *src, const struct tm_
 	struct tmi_plan plan;
 	const int err = read_arguments(src_desc, dst_desc, opts, &options);
 
+	if (!err && !options.scale && !options.bias &&
+	    convert_unplanned(src_desc, src, dst_desc, dst))
+		return 0;
 	return err ?: tmi_plan_init(&plan, src_desc, dst_desc, &options) ?: run(&plan, src, dst);
 }
 

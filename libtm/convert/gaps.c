@@ -62,12 +62,16 @@ static struct tmi_lane_padding find_lane_padding(const struct tm_desc *dst, cons
 
 int tmi_gaps_init(struct tmi_gaps *gaps, const struct tm_desc *dst, struct tmi_lane_padding *lane)
 {
+	struct tmi_lane_padding none = { -1, 0 };
 	int axes[TM_MAX_RANK];
 	const unsigned int count = sort_axes(dst, axes);
 	const bool after_blocks = dst->block > 1 || tmi_is_packed(dst);
 	size_t span = tmi_desc_block_size(dst);
 
-	*lane = find_lane_padding(dst, axes, count);
+	if (lane)
+		*lane = find_lane_padding(dst, axes, count);
+	else
+		lane = &none;
 	if (!after_blocks && lane->axis < 0)
 		span += lane->length;
 	gaps->run = span;
@@ -97,15 +101,14 @@ int tmi_gaps_init(struct tmi_gaps *gaps, const struct tm_desc *dst, struct tmi_l
 }
 
 /* Steps `first` to `end` of a level that has `room` bytes at dst. Its last step gets the rest. */
-static void zero_level(const struct tmi_plan *plan, unsigned int depth, char *dst, size_t room,
-		       size_t first, size_t end)
+static void zero_level(const struct tmi_gaps *gaps, tmi_zero_fn *zero, unsigned int depth,
+		       char *dst, size_t room, size_t first, size_t end)
 {
-	const struct tmi_gaps *gaps = &plan->gaps;
 	const size_t count = gaps->levels[depth - 1].count, step = gaps->levels[depth - 1].step;
 
 	if (depth == 1 && first < MIN(end, count - 1)) {
-		plan->kernels->zero(dst + first * step + gaps->run, step - gaps->run,
-				    MIN(end, count - 1) - first, (ptrdiff_t)step);
+		zero(dst + first * step + gaps->run, step - gaps->run, MIN(end, count - 1) - first,
+		     (ptrdiff_t)step);
 		first = MIN(end, count - 1);
 	}
 	for (size_t i = first; i < end; i++) {
@@ -114,21 +117,21 @@ static void zero_level(const struct tmi_plan *plan, unsigned int depth, char *ds
 		if (depth == 1)
 			memset(dst + i * step + gaps->run, 0, share - gaps->run);
 		else
-			zero_level(plan, depth - 1, dst + i * step, share, 0,
+			zero_level(gaps, zero, depth - 1, dst + i * step, share, 0,
 				   gaps->levels[depth - 2].count);
 	}
 }
 
-void tmi_gaps_zero(const struct tmi_plan *plan, char *dst, unsigned int part, unsigned int parts)
+void tmi_gaps_zero(const struct tmi_gaps *gaps, tmi_zero_fn *zero, char *dst, unsigned int part,
+		   unsigned int parts)
 {
-	const struct tmi_gaps *gaps = &plan->gaps;
 	const size_t count = gaps->depth ? gaps->levels[gaps->depth - 1].count :
 					   gaps->size - gaps->run;
 	const size_t first = tmi_part_start(count, part, parts);
 	const size_t end = tmi_part_start(count, part + 1, parts);
 
 	if (gaps->depth)
-		zero_level(plan, gaps->depth, dst, gaps->size, first, end);
+		zero_level(gaps, zero, gaps->depth, dst, gaps->size, first, end);
 	else
 		memset(dst + gaps->run + first, 0, end - first);
 }

@@ -6,6 +6,9 @@
 #include "libtm/convert/parallel.h"
 #include "libtm/convert/plan.h"
 
+#define LARGER_THAN_CACHES (24 << 20)
+#define BYTES_A_ROUND (64 << 10)
+
 /* How the index of one axis moves one side's offset. */
 struct motion {
 	size_t block; /* 1 if the offset is linear */
@@ -185,7 +188,7 @@ static void add_piece(struct tmi_plan *plan, const struct axis *axes, const int 
 	plan->piece_count++;
 }
 
-static int add_pieces(struct tmi_plan *plan, const int *src_axes)
+static int add_pieces(struct tmi_plan *plan)
 {
 	struct axis axes[TM_MAX_RANK];
 	struct tmi_lane_padding lane;
@@ -196,7 +199,7 @@ static int add_pieces(struct tmi_plan *plan, const int *src_axes)
 		return err;
 	for (int i = 0; i < plan->dst->rank; i++) {
 		axes[i].dim = (size_t)plan->dst->dims[i];
-		axes[i].sides[TMI_SRC] = motion_of(plan->src, src_axes[i]);
+		axes[i].sides[TMI_SRC] = motion_of(plan->src, plan->src_axes[i]);
 		axes[i].sides[TMI_DST] = motion_of(plan->dst, i);
 		axes[i].pad = lane.axis == i ? lane.length : 0;
 		cut_axis(&axes[i]);
@@ -210,6 +213,8 @@ static int add_pieces(struct tmi_plan *plan, const int *src_axes)
 			ranges[cut[i]] = i ? choice / 3 : choice % 3;
 		add_piece(plan, axes, ranges, lane.axis < 0 ? lane.length : 0);
 	}
+	if (plan->piece_count > 1)
+		plan->rounds = (unsigned int)MIN(plan->dst->size / BYTES_A_ROUND + 1, UINT16_MAX);
 	return 0;
 }
 
@@ -221,19 +226,19 @@ static bool is_addressable(const struct tm_desc *desc)
 int tmi_plan_init(struct tmi_plan *plan, const struct tm_desc *src, const struct tm_desc *dst,
 		  const struct tm_convert_opts *opts)
 {
-	static const struct tmi_kernels *const builds[] = TMI_ISA_TABLE(tmi_kernels);
-	int src_axes[TM_MAX_RANK];
 	int err;
 
-	plan->kernels = builds[tmi_isa()];
+	plan->kernels = tmi_kernels();
 	plan->src = src;
 	plan->dst = dst;
 	plan->piece_count = 0;
 	plan->can_run_in_place = tmi_type_bits[src->type] == tmi_type_bits[dst->type];
-	plan->threads = 1;
+	plan->is_in_place = false;
+	plan->is_far = dst->size >= LARGER_THAN_CACHES;
+	plan->threads = plan->rounds = 1;
 	if (!is_addressable(src) || !is_addressable(dst))
 		return tmi_fail(EOVERFLOW, "the tensor is too large for this program's addresses");
-	err = tmi_desc_match_axes(dst, src, src_axes) ?: tmi_plan_arithmetic(plan, opts, src_axes);
+	err = tmi_desc_match_axes(dst, src, plan->src_axes) ?: tmi_plan_arithmetic(plan, opts);
 	if (err)
 		return err;
 	if (!tmi_desc_count(dst)) {
@@ -243,5 +248,13 @@ int tmi_plan_init(struct tmi_plan *plan, const struct tm_desc *src, const struct
 	}
 	if (opts->threads > 1)
 		plan->threads = tmi_parallel_prepare(opts->threads, src->size + dst->size);
-	return add_pieces(plan, src_axes);
+	return add_pieces(plan);
+}
+
+void tmi_plan_in_place(struct tmi_plan *plan)
+{
+	plan->is_in_place = true;
+	plan->is_far = false;
+	plan->piece_count = 0;
+	add_pieces(plan); /* it has succeeded before */
 }

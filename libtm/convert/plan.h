@@ -3,8 +3,8 @@
  * A pair of layouts, reduced to loops.
  *
  * Blocks that an axis does not fill cut the tensor into a few pieces. Within a piece every offset
- * is linear, so it is a nest of plain loops, sorted and merged. Two of them span a tile, which is
- * what kernels work on; the others, and the count of tiles along those two, step between tiles.
+ * is linear, so it is a nest of plain loops, sorted and merged. Three of them span a tile, which is
+ * what kernels work on; the others, and the count of tiles along those three, step between tiles.
  */
 #ifndef LIBTM_CONVERT_PLAN_H
 #define LIBTM_CONVERT_PLAN_H
@@ -13,7 +13,7 @@
 
 #include "libtm/convert/kernels/kernels.h"
 
-#define TMI_BUFFER_BYTES 8192 /* holds a tile between two steps */
+#define TMI_BUFFER_BYTES 16384 /* holds a tile between two steps */
 #define TMI_LONGEST_PERIOD 512 /* of factors that are spelt out for a tile */
 
 #define TMI_MOST_PIECES 4
@@ -35,7 +35,7 @@ struct tmi_loop {
 	ptrdiff_t step[TMI_TRACKS];
 };
 
-/* One of the two loops that span tiles. */
+/* One of the three loops that span tiles. */
 struct tmi_span {
 	struct tmi_loop loop;
 	size_t tile; /* the most that a tile takes of it */
@@ -46,12 +46,26 @@ struct tmi_span {
 
 struct tmi_piece {
 	ptrdiff_t start[TMI_TRACKS];
-	struct tmi_span cols, rows; /* dst's innermost loop is cols */
+	struct tmi_span cols, rows, planes; /* dst's innermost loop is cols */
 	size_t pad; /* what to zero after cols, in the units of an offset */
-	size_t tiles;
 	size_t src_size, dst_size; /* of an element as kernels see it */
-	/* How a tile is cast: along its rows or its columns, and whether each side is buffered. */
-	bool cast_flipped, gather, scatter, spell_out_factors, cast_as_one_row, stream;
+	bool unpacks, packs; /* that side's offsets count halves of a byte */
+	bool transposes; /* src's innermost loop is rows */
+	enum {
+		TMI_NEITHER,
+		TMI_COLUMNS,
+		TMI_ROWS
+	} lengthened; /* by the planes, in a buffer */
+
+	/* A tile either just moves, or is cast, with a buffer on each side that needs one. */
+	bool is_cast, gather, scatter;
+	bool cast_flipped; /* a row of the cast is a column of the tile */
+	bool cast_as_one_row; /* the factors allow rows to be joined */
+	bool casts_pixels; /* see tmi_cast.src_col */
+	bool spell_out_factors;
+
+	size_t tiles;
+	bool stretches; /* any run of tiles along outer[0] can be done as one */
 	unsigned int depth;
 	struct tmi_loop outer[TMI_MOST_LOOPS]; /* innermost first */
 };
@@ -73,8 +87,12 @@ struct tmi_plan {
 	int factor_axes[TMI_FACTORS / 2]; /* of dst; -1 where one value serves all */
 	bool has_factors;
 	bool can_run_in_place;
+	bool is_in_place; /* made for that: every tile is gathered before it is written */
+	bool is_far; /* dst is too large for the caches */
+	int src_axes[TM_MAX_RANK]; /* for each axis of dst */
 	unsigned int threads;
 	unsigned int piece_count;
+	unsigned int rounds; /* pieces share cache lines, so they take this many turns each */
 	struct tmi_gaps gaps;
 	struct tmi_piece pieces[TMI_MOST_PIECES];
 };
@@ -83,9 +101,14 @@ struct tmi_plan {
 int tmi_plan_init(struct tmi_plan *plan, const struct tm_desc *src, const struct tm_desc *dst,
 		  const struct tm_convert_opts *opts);
 
-/* Sets the factors and the choice of cast. Axis i of dst is src_axes[i] of src. */
-int tmi_plan_arithmetic(struct tmi_plan *plan, const struct tm_convert_opts *opts,
-			const int *src_axes);
+/* Makes the plan again, for running in place. */
+void tmi_plan_in_place(struct tmi_plan *plan);
+
+tmi_cast_fn *tmi_choose_cast(const struct tmi_kernels *kernels, enum tm_type from, enum tm_type to,
+			     bool has_factors);
+
+/* Sets the factors and the choice of cast. */
+int tmi_plan_arithmetic(struct tmi_plan *plan, const struct tm_convert_opts *opts);
 
 /* Padding that follows the innermost axis so closely that it is best written with it. */
 struct tmi_lane_padding {
@@ -93,16 +116,42 @@ struct tmi_lane_padding {
 	size_t length; /* in the units of an offset */
 };
 
-/* Fails if the elements of `dst` could overlap. */
+/* Fails if the elements of `dst` could overlap. With no `lane`, all but a block's padding is here. */
 int tmi_gaps_init(struct tmi_gaps *gaps, const struct tm_desc *dst, struct tmi_lane_padding *lane);
-void tmi_gaps_zero(const struct tmi_plan *plan, char *dst, unsigned int part, unsigned int parts);
+void tmi_gaps_zero(const struct tmi_gaps *gaps, tmi_zero_fn *zero, char *dst, unsigned int part,
+		   unsigned int parts);
 
 /* Fills in a piece, but for its start and pad, from sorted and merged loops. */
 void tmi_piece_choose_tiles(const struct tmi_plan *plan, struct tmi_piece *piece,
 			    struct tmi_loop *loops, unsigned int count);
 
+/* Decides what a tile goes through, once its three loops are chosen. */
+void tmi_piece_choose_steps(const struct tmi_plan *plan, struct tmi_piece *piece);
+
 void tmi_plan_run(const struct tmi_plan *plan, const char *src, char *dst, unsigned int part,
 		  unsigned int parts);
+
+static inline size_t tmi_step(const struct tmi_loop *loop, enum tmi_track track)
+{
+	return (size_t)tmi_magnitude(loop->step[track]);
+}
+
+/* 0 if no factor changes along the loop, and 1 if none does more than go on to its next value. */
+static inline size_t tmi_factor_step(const struct tmi_loop *loop)
+{
+	const ptrdiff_t *step = &loop->step[TMI_FIRST_INDEX];
+
+	return (size_t)(step[0] | step[1] | step[2]);
+}
+
+/*
+ * How many steps of a loop can read the source side by side. A first-level cache has 8 ways of
+ * 4 KiB, so addresses that are a multiple of a large power of two apart evict each other.
+ */
+static inline size_t tmi_steps_that_stay_cached(const struct tmi_loop *loop)
+{
+	return (size_t)8 * 4096 >> __builtin_ctzl(tmi_step(loop, TMI_SRC) | 4096);
+}
 
 static inline bool tmi_is_packed(const struct tm_desc *desc)
 {

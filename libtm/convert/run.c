@@ -23,16 +23,16 @@ struct walk {
 	struct scratch *scratch;
 	/* The tile in hand. */
 	ptrdiff_t at[TMI_TRACKS];
-	size_t cols, rows, pad;
+	size_t cols, rows, planes, pad;
 };
 
-static struct tmi_tile tile_in_place(const struct walk *walk)
+static inline struct tmi_tile tile_in_place(const struct walk *walk)
 {
 	const struct tmi_piece *piece = walk->piece;
 
 	return (struct tmi_tile){
-		.src = walk->src + (tmi_is_packed(walk->plan->src) ? 0 : walk->at[TMI_SRC]),
-		.dst = walk->dst + (tmi_is_packed(walk->plan->dst) ? 0 : walk->at[TMI_DST]),
+		.src = walk->src + (walk->piece->unpacks ? 0 : walk->at[TMI_SRC]),
+		.dst = walk->dst + (walk->piece->packs ? 0 : walk->at[TMI_DST]),
 		.cols = walk->cols,
 		.rows = walk->rows,
 		.src_col = piece->cols.loop.step[TMI_SRC],
@@ -41,6 +41,7 @@ static struct tmi_tile tile_in_place(const struct walk *walk)
 		.dst_row = piece->rows.loop.step[TMI_DST],
 		.size = piece->dst_size,
 		.pad = walk->pad,
+		.is_far = walk->plan->is_far && (!piece->cast_flipped || walk->plan->cast),
 	};
 }
 
@@ -98,19 +99,29 @@ static void set_factors(const struct walk *walk, struct tmi_cast *cast, bool spe
 	}
 }
 
-/* Brings the source into a buffer whose rows follow each other, and returns the buffer. */
-static const char *gather(const struct walk *walk, struct tmi_tile tile)
+static struct tmi_planes planes_in_place(const struct walk *walk)
+{
+	const ptrdiff_t *step = walk->piece->planes.loop.step;
+
+	return (struct tmi_planes){ walk->planes, step[TMI_SRC], step[TMI_DST] };
+}
+
+/* Brings the source into a buffer whose rows and planes follow each other, and returns it. */
+static inline const char *gather(const struct walk *walk, struct tmi_tile tile)
 {
 	const struct tmi_plan *plan = walk->plan;
 	char *const first = walk->scratch->buffers[0], *const second = walk->scratch->buffers[1];
+	struct tmi_planes planes = planes_in_place(walk);
 
 	tile.size = walk->piece->src_size;
 	tile.dst = first;
 	tile.dst_col = (ptrdiff_t)tile.size;
 	tile.dst_row = (ptrdiff_t)(tile.cols * tile.size);
 	tile.pad = 0;
-	if (!tmi_is_packed(plan->src)) {
-		plan->kernels->move(&tile);
+	tile.is_far = false;
+	planes.dst_step = tile.dst_row * (ptrdiff_t)tile.rows;
+	if (!walk->piece->unpacks) {
+		plan->kernels->move_planes(&tile, &planes);
 	} else if (tile.src_row != 1) {
 		plan->kernels->unpack_nibbles(&tile, walk->at[TMI_SRC], plan->src->type == TM_I4);
 	} else {
@@ -120,23 +131,26 @@ static const char *gather(const struct walk *walk, struct tmi_tile tile)
 		tile.src_row = packed.dst_col = 1;
 		tile.src_col = packed.dst_row = (ptrdiff_t)packed.cols;
 		plan->kernels->unpack_nibbles(&packed, walk->at[TMI_SRC], plan->src->type == TM_I4);
-		plan->kernels->move(&tile);
+		plan->kernels->move_planes(&tile, &planes);
 	}
 	return first;
 }
 
 /* Takes the result from such a buffer to the destination. */
-static void scatter(const struct walk *walk, struct tmi_tile tile, const char *buffer)
+static inline __attribute__((always_inline)) void scatter(const struct walk *walk,
+							  struct tmi_tile tile, const char *buffer)
 {
 	const struct tmi_kernels *kernels = walk->plan->kernels;
 	const bool flipped = walk->piece->cast_flipped;
 	const ptrdiff_t size = (ptrdiff_t)tile.size;
+	struct tmi_planes planes = planes_in_place(walk);
 
 	tile.src = buffer;
 	tile.src_col = flipped ? size * (ptrdiff_t)tile.rows : size;
 	tile.src_row = flipped ? size : size * (ptrdiff_t)tile.cols;
-	if (!tmi_is_packed(walk->plan->dst)) {
-		kernels->move(&tile);
+	planes.src_step = size * (ptrdiff_t)(tile.cols * tile.rows);
+	if (!walk->piece->packs) {
+		kernels->move_planes(&tile, &planes);
 		return;
 	}
 	if (flipped) {
@@ -146,9 +160,44 @@ static void scatter(const struct walk *walk, struct tmi_tile tile, const char *b
 		tile.src_col = bytes.dst_col = 1;
 		tile.src_row = bytes.dst_row = (ptrdiff_t)tile.cols;
 		bytes.pad = 0;
-		kernels->move(&bytes);
+		bytes.is_far = false;
+		kernels->move_planes(&bytes, &planes);
 	}
 	kernels->pack_nibbles(&tile, walk->at[TMI_DST], false);
+}
+
+static inline void join_rows(const struct tmi_piece *piece, struct tmi_cast *cast)
+{
+	if (cast->src_row == (ptrdiff_t)(cast->cols * piece->src_size) &&
+	    cast->dst_row == (ptrdiff_t)(cast->cols * piece->dst_size) && !cast->src_col) {
+		cast->cols *= cast->rows;
+		cast->rows = 1;
+	}
+}
+
+/* In as few calls as the steps allow, each with rows that are as long and as many. */
+static void cast_planes(const struct walk *walk, struct tmi_cast *cast, struct tmi_planes planes)
+{
+	const struct tmi_piece *piece = walk->piece;
+
+	if (piece->cast_as_one_row)
+		join_rows(piece, cast);
+	if (piece->cast_as_one_row && planes.count > cast->rows && !cast->src_col) {
+		const struct tmi_planes rows = { cast->rows, cast->src_row, cast->dst_row };
+
+		cast->rows = planes.count;
+		cast->src_row = planes.src_step;
+		cast->dst_row = planes.dst_step;
+		planes = rows;
+		join_rows(piece, cast);
+	}
+	for (;;) {
+		walk->plan->cast(cast);
+		if (!--planes.count)
+			break;
+		cast->src += planes.src_step;
+		cast->dst += planes.dst_step;
+	}
 }
 
 static void cast_tile(const struct walk *walk)
@@ -157,84 +206,101 @@ static void cast_tile(const struct walk *walk)
 	const struct tmi_piece *piece = walk->piece;
 	const struct tmi_tile tile = tile_in_place(walk);
 	const struct tmi_tile view = piece->cast_flipped ? tmi_tile_flipped(&tile) : tile;
-	const ptrdiff_t src_run = (ptrdiff_t)(view.cols * piece->src_size);
-	const ptrdiff_t dst_run = (ptrdiff_t)(view.cols * piece->dst_size);
-	const bool gathers = piece->gather || walk->src == walk->dst;
+	struct tmi_planes planes = planes_in_place(walk);
 	struct tmi_cast cast;
 
-	cast.src = gathers ? gather(walk, view) : view.src;
+	memset(&cast, 0, offsetof(struct tmi_cast, factors));
+	cast.src = view.src;
+	cast.src_row = view.src_row;
+	cast.dst = view.dst;
+	cast.dst_row = view.dst_row;
+	if (piece->gather) {
+		cast.src = gather(walk, view);
+		cast.src_row = (ptrdiff_t)(view.cols * piece->src_size);
+		planes.src_step = cast.src_row * (ptrdiff_t)view.rows;
+	}
 	if (!plan->cast) {
 		scatter(walk, tile, cast.src);
 		return;
 	}
-	cast.src_row = gathers ? src_run : view.src_row;
-	cast.dst = piece->scatter ? walk->scratch->buffers[1] : view.dst;
-	cast.dst_row = piece->scatter ? dst_run : view.dst_row;
+	if (piece->scatter) {
+		cast.dst = walk->scratch->buffers[1];
+		cast.dst_row = (ptrdiff_t)(view.cols * piece->dst_size);
+		planes.dst_step = cast.dst_row * (ptrdiff_t)view.rows;
+	}
 	cast.cols = view.cols;
 	cast.rows = view.rows;
+	cast.src_col = piece->casts_pixels ? (size_t)view.src_col : 0;
 	cast.from = plan->src->type;
 	cast.to = plan->dst->type;
 	cast.has_factors = plan->has_factors;
-	cast.period = 0;
-	if (plan->has_factors)
+	if (plan->has_factors || piece->casts_pixels)
 		set_factors(walk, &cast, piece->spell_out_factors);
-	if (piece->cast_as_one_row && cast.src_row == src_run && cast.dst_row == dst_run) {
-		cast.cols *= cast.rows;
-		cast.rows = 1;
-	}
-	plan->cast(&cast);
+	cast_planes(walk, &cast, planes);
 	if (piece->scatter)
-		scatter(walk, tile, cast.dst);
-	else if (tile.pad)
-		plan->kernels->zero(tile.dst + tile.cols * tile.size, tile.pad, tile.rows,
-				    tile.dst_row);
+		scatter(walk, tile, walk->scratch->buffers[1]);
+	for (ptrdiff_t i = 0; tile.pad && !piece->scatter && i < (ptrdiff_t)walk->planes; i++)
+		plan->kernels->zero(tile.dst + i * planes.dst_step + tile.cols * tile.size,
+				    tile.pad, tile.rows, tile.dst_row);
 }
 
-/* Narrows the walk to the span's tile that `counters` name. Returns its length. */
+/* Narrows the walk to the span's tile that `counters` name, or to `run` of them. Returns its length. */
 static inline size_t enter_span(struct walk *walk, const struct tmi_span *span,
-				const size_t *counters)
+				const size_t *counters, size_t run)
 {
-	size_t index, first, end;
+	size_t index, after, first;
 
 	if (span->tiles == 1)
 		return span->tile;
 	index = counters[span->level];
+	after = index + (span->level ? 1 : run);
 	first = MIN(index * span->tile, span->last_start);
-	end = index + 1 == span->tiles ? span->loop.count :
-					 MIN(first + span->tile, span->last_start);
 	for (int track = 0; track < TMI_TRACKS; track++)
 		walk->at[track] += (ptrdiff_t)first * span->loop.step[track];
-	return end - first;
+	if (after == span->tiles)
+		return span->loop.count - first;
+	if (span == &walk->piece->cols)
+		walk->pad = 0;
+	return MIN(after * span->tile, span->last_start) - first;
+}
+
+static inline void enter_tile(struct walk *walk, const size_t *counters, size_t run)
+{
+	const struct tmi_piece *piece = walk->piece;
+
+	memcpy(walk->at, piece->start, sizeof(walk->at));
+	for (unsigned int level = 0; level < piece->depth; level++)
+		for (int track = 0; track < TMI_TRACKS; track++)
+			walk->at[track] +=
+				(ptrdiff_t)counters[level] * piece->outer[level].step[track];
+	walk->pad = piece->pad;
+	walk->cols = enter_span(walk, &piece->cols, counters, run);
+	walk->rows = enter_span(walk, &piece->rows, counters, run);
+	walk->planes = enter_span(walk, &piece->planes, counters, run);
 }
 
 static void walk_piece(struct walk *walk, size_t first, size_t end)
 {
 	const struct tmi_piece *piece = walk->piece;
-	const struct tmi_span *cols = &piece->cols;
 	size_t counters[TMI_MOST_LOOPS];
 
+	counters[0] = 0;
 	for (size_t level = 0, rest = first; level < piece->depth; level++) {
 		counters[level] = rest ? rest % piece->outer[level].count : 0;
 		rest = rest ? rest / piece->outer[level].count : 0;
 	}
-	for (size_t tile = first; tile < end; tile++) {
-		memcpy(walk->at, piece->start, sizeof(walk->at));
-		for (unsigned int level = 0; level < piece->depth; level++)
-			for (int track = 0; track < TMI_TRACKS; track++)
-				walk->at[track] += (ptrdiff_t)counters[level] *
-						   piece->outer[level].step[track];
-		walk->cols = enter_span(walk, cols, counters);
-		walk->rows = enter_span(walk, &piece->rows, counters);
-		walk->pad = cols->tiles == 1 || counters[cols->level] == cols->tiles - 1 ?
-				    piece->pad :
-				    0;
-		if (walk->scratch) {
+	for (size_t tile = first, run; tile < end; tile += run) {
+		run = piece->stretches ? MIN(end - tile, piece->outer[0].count - counters[0]) : 1;
+		enter_tile(walk, counters, run);
+		if (piece->is_cast) {
 			cast_tile(walk);
 		} else {
-			const struct tmi_tile whole = tile_in_place(walk);
+			struct tmi_tile whole = tile_in_place(walk);
+			const struct tmi_planes planes = planes_in_place(walk);
 
-			walk->plan->kernels->move(&whole);
+			walk->plan->kernels->move_planes(&whole, &planes);
 		}
+		counters[0] += run - 1;
 		for (unsigned int level = 0; level < piece->depth; level++) {
 			if (++counters[level] < piece->outer[level].count)
 				break;
@@ -245,41 +311,73 @@ static void walk_piece(struct walk *walk, size_t first, size_t end)
 
 static void walk_pieces(struct walk *walk, unsigned int part, unsigned int parts)
 {
-	for (unsigned int i = 0; i < walk->plan->piece_count; i++) {
-		walk->piece = &walk->plan->pieces[i];
-		if (walk->scratch)
-			walk->scratch->key = (struct table_key){ .cols = 0 };
-		walk_piece(walk, tmi_part_start(walk->piece->tiles, part, parts),
-			   tmi_part_start(walk->piece->tiles, part + 1, parts));
+	const struct tmi_plan *plan = walk->plan;
+
+	for (unsigned int round = 0; round < plan->rounds; round++) {
+		for (const struct tmi_piece *piece = plan->pieces;
+		     piece < plan->pieces + plan->piece_count; piece++) {
+			const size_t first = tmi_part_start(piece->tiles, part, parts);
+			const size_t count = tmi_part_start(piece->tiles, part + 1, parts) - first;
+
+			walk->piece = piece;
+			if (walk->scratch)
+				walk->scratch->key = (struct table_key){ .cols = 0 };
+			walk_piece(walk, first + tmi_part_start(count, round, plan->rounds),
+				   first + tmi_part_start(count, round + 1, plan->rounds));
+		}
 	}
 }
 
 /* On its own, so that plain moves do not pay for this much stack. */
-static __attribute__((noinline)) void walk_with_scratch(struct walk walk, unsigned int part,
+static __attribute__((noinline)) void walk_with_scratch(struct walk *walk, unsigned int part,
 							unsigned int parts)
 {
 	struct scratch scratch;
 	tmi_float_mode mode;
 
-	walk.scratch = &scratch;
+	walk->scratch = &scratch;
 	tmi_float_mode_enter(&mode);
-	walk_pieces(&walk, part, parts);
+	walk_pieces(walk, part, parts);
 	tmi_float_mode_leave(&mode);
+	walk->scratch = NULL;
 }
 
-void tmi_plan_run(const struct tmi_plan *plan, const char *src, char *dst, unsigned int part,
-		  unsigned int parts)
+static void run_plan(const struct tmi_plan *plan, const char *src, char *dst, unsigned int part,
+		     unsigned int parts)
 {
+	bool is_cast = false;
 	struct walk walk;
 
 	walk.plan = plan;
 	walk.src = src;
 	walk.dst = dst;
 	walk.scratch = NULL;
-	if (plan->cast || tmi_is_packed(plan->src) || src == dst)
-		walk_with_scratch(walk, part, parts);
+	for (unsigned int i = 0; i < plan->piece_count; i++)
+		is_cast |= plan->pieces[i].is_cast;
+	if (is_cast)
+		walk_with_scratch(&walk, part, parts);
 	else
 		walk_pieces(&walk, part, parts);
 	if (plan->gaps.run != plan->gaps.size)
-		tmi_gaps_zero(plan, dst, part, parts);
+		tmi_gaps_zero(&plan->gaps, plan->kernels->zero, dst, part, parts);
+	if (plan->is_far)
+		plan->kernels->end_streaming();
+}
+
+static __attribute__((noinline)) void run_in_place(const struct tmi_plan *usual, char *data,
+						   unsigned int part, unsigned int parts)
+{
+	struct tmi_plan plan = *usual;
+
+	tmi_plan_in_place(&plan);
+	run_plan(&plan, data, data, part, parts);
+}
+
+void tmi_plan_run(const struct tmi_plan *plan, const char *src, char *dst, unsigned int part,
+		  unsigned int parts)
+{
+	if (unlikely(src == dst) && plan->piece_count)
+		run_in_place(plan, dst, part, parts);
+	else
+		run_plan(plan, src, dst, part, parts);
 }

@@ -1,18 +1,28 @@
 // SPDX-License-Identifier: MIT
-/* The choices that decide speed: which loops span a tile, how large it is, and what comes next. */
-#include <stdlib.h>
-#include <string.h>
-
+/* Cutting a piece into tiles: which loops span one, how large it is, and which comes next. */
 #include "libtm/convert/plan.h"
 
-static size_t src_step(const struct tmi_loop *loop)
-{
-	return (size_t)tmi_magnitude(loop->step[TMI_SRC]);
-}
+#define TILE_BYTES 32768 /* where no buffer sets the limit: small enough to share out evenly */
+#define READ_STREAMS 32 /* about as many as a processor prefetches for */
 
-static size_t dst_step(const struct tmi_loop *loop)
+/* Where 4-bit elements only move, and in whole pairs, they are bytes. */
+static void pair_nibbles(struct tmi_piece *piece, struct tmi_loop *loops, unsigned int count)
 {
-	return (size_t)loop->step[TMI_DST];
+	size_t odd = loops->count | piece->pad |
+		     (size_t)(piece->start[TMI_SRC] | piece->start[TMI_DST]);
+
+	for (unsigned int i = 1; i < count; i++)
+		odd |= (size_t)(loops[i].step[TMI_SRC] | loops[i].step[TMI_DST]);
+	if (odd % 2 || loops->step[TMI_SRC] != 1 || loops->step[TMI_DST] != 1)
+		return;
+	piece->unpacks = piece->packs = false;
+	loops->count /= 2;
+	piece->pad /= 2;
+	for (int side = TMI_SRC; side <= TMI_DST; side++) {
+		piece->start[side] /= 2;
+		for (unsigned int i = 1; i < count; i++)
+			loops[i].step[side] /= 2;
+	}
 }
 
 /* Where bits only move, a few elements that stay together can move as one. */
@@ -20,11 +30,22 @@ static bool widen_element(struct tmi_piece *piece, const struct tmi_loop *inner)
 {
 	const size_t size = piece->dst_size, run = inner->count * size;
 
-	if (piece->pad || inner->step[TMI_SRC] != (ptrdiff_t)size || dst_step(inner) != size ||
-	    run > 8 || !is_power_of_two(run))
+	if (piece->pad || inner->step[TMI_SRC] != (ptrdiff_t)size ||
+	    tmi_step(inner, TMI_DST) != size || run > 8 || !is_power_of_two(run))
 		return false;
 	piece->src_size = piece->dst_size = run;
 	return true;
+}
+
+static bool is_inside_in_src(const struct tmi_loop *inner, const struct tmi_loop *outer)
+{
+	return inner->step[TMI_SRC] && tmi_step(inner, TMI_SRC) < tmi_step(outer, TMI_SRC);
+}
+
+/* Of two loops, the one that stays nearer on either side goes inside. */
+static size_t distance(const struct tmi_loop *loop)
+{
+	return MIN(tmi_step(loop, TMI_SRC) ?: SIZE_MAX, tmi_step(loop, TMI_DST));
 }
 
 /* The second loop of a tile: the source's innermost, or else the destination's next. */
@@ -33,67 +54,33 @@ static unsigned int choose_rows(const struct tmi_loop *loops, unsigned int count
 	unsigned int rows = 0, longest = 1;
 
 	for (unsigned int i = 1; i < count; i++) {
-		if (src_step(&loops[i]) && src_step(&loops[i]) < src_step(&loops[rows]))
+		if (is_inside_in_src(&loops[i], &loops[rows]))
 			rows = i;
 		if (loops[i].count > loops[longest].count)
 			longest = i;
 	}
-	rows = MAX(rows, 1);
-	/* A tiny tile costs more to start than to do. */
-	if (loops[0].count * loops[rows].count < 64 &&
-	    loops[longest].count >= 2 * loops[rows].count)
+	if (rows)
+		return rows;
+	/* A plane of a few short rows costs more to start than to do. */
+	if (loops[1].count < 8 && loops[0].count * loops[1].count < 128 &&
+	    loops[longest].count >= 2 * loops[1].count)
 		return longest;
-	return rows;
+	return 1;
 }
 
-static bool varies(const struct tmi_loop *loop)
+/* The third loop: the nearest of the others. 0 if there is none that kernels can take. */
+static unsigned int choose_planes(const struct tmi_piece *piece, const struct tmi_loop *loops,
+				  unsigned int count, unsigned int rows)
 {
-	return loop->step[TMI_FIRST_INDEX] | loop->step[TMI_FIRST_INDEX + 1] |
-	       loop->step[TMI_FIRST_INDEX + 2];
+	unsigned int planes = 0;
+
+	for (unsigned int i = 1; i < count; i++)
+		if (i != rows && (!planes || distance(&loops[i]) < distance(&loops[planes])))
+			planes = i;
+	return piece->unpacks || piece->packs || tmi_factor_step(&loops[planes]) ? 0 : planes;
 }
 
-static bool skips_factors(const struct tmi_loop *loop)
-{
-	return (size_t)(loop->step[TMI_FIRST_INDEX] | loop->step[TMI_FIRST_INDEX + 1] |
-			loop->step[TMI_FIRST_INDEX + 2]) > 1;
-}
-
-/* Whether a cast along `along` can use one side of the tensor where it lies. */
-static bool is_castable(const struct tmi_plan *plan, const struct tmi_loop *along,
-			const struct tmi_loop *across, enum tmi_track side, size_t size)
-{
-	if (along->step[side] != (ptrdiff_t)size ||
-	    tmi_is_packed(side == TMI_SRC ? plan->src : plan->dst))
-		return false;
-	return along->count >= plan->kernels->chunk || across->count == 1 ||
-	       across->step[side] == (ptrdiff_t)(along->count * size);
-}
-
-static void choose_steps(const struct tmi_plan *plan, struct tmi_piece *piece, bool transposes)
-{
-	const struct tmi_loop *along = &piece->cols.loop, *across = &piece->rows.loop;
-	const size_t chunk = plan->kernels->chunk;
-
-	/* The narrower type is the cheaper one to transpose. */
-	piece->cast_flipped = transposes && piece->dst_size < piece->src_size;
-	if (transposes && piece->dst_size == piece->src_size)
-		piece->cast_flipped = along->count < chunk && across->count > along->count;
-	if (tmi_is_packed(plan->src) || tmi_is_packed(plan->dst))
-		piece->cast_flipped = transposes && tmi_is_packed(plan->dst);
-	if (piece->cast_flipped) {
-		along = &piece->rows.loop;
-		across = &piece->cols.loop;
-	}
-	piece->gather = !is_castable(plan, along, across, TMI_SRC, piece->src_size);
-	piece->scatter = !is_castable(plan, along, across, TMI_DST, piece->dst_size);
-	piece->spell_out_factors = along->count < chunk ? varies(along) || varies(across) :
-							  skips_factors(along);
-	piece->cast_as_one_row = piece->spell_out_factors || !(varies(along) || varies(across));
-	/* Tables that cover several rows are read as one. */
-	if (piece->spell_out_factors && varies(across) && along->count >= chunk)
-		piece->gather = piece->scatter = true;
-}
-
+/* Takes at most `most` of the loop for a tile, in a number that kernels find round. */
 static void set_span(struct tmi_span *span, size_t most)
 {
 	const size_t count = span->loop.count;
@@ -101,39 +88,96 @@ static void set_span(struct tmi_span *span, size_t most)
 	span->tile = count;
 	span->tiles = 1;
 	span->last_start = 0;
-	if (count <= most)
+	if (count <= MAX(most, 1))
 		return;
-	span->tile = most >= 128 ? most & ~(size_t)63 : (size_t)1 << (63 - __builtin_clzll(most));
+	span->tile = most >= 128 ? most & ~(size_t)63 :
+				   (size_t)1 << (63 - __builtin_clzll(most | 1));
 	span->tiles = (count + span->tile - 1) / span->tile;
 	span->last_start = (span->tiles - 1) * span->tile;
 	if (span->tile >= 4 && count - span->last_start < span->tile / 2)
 		span->last_start -= span->tile / 2;
 }
 
-static void choose_sizes(struct tmi_piece *piece, bool transposes)
+/* The elements of a tile. */
+static size_t choose_area(const struct tmi_piece *piece)
 {
-	const size_t size = MAX(piece->src_size, piece->dst_size);
-	struct tmi_span *along = piece->cast_flipped ? &piece->rows : &piece->cols;
-	struct tmi_span *across = piece->cast_flipped ? &piece->cols : &piece->rows;
-	size_t area = TMI_BUFFER_BYTES >> __builtin_ctzl(size), most;
+	const size_t buffered =
+		MAX(piece->gather ? piece->src_size : 0, piece->scatter ? piece->dst_size : 0);
 
-	if (piece->spell_out_factors && varies(&across->loop))
-		area = TMI_LONGEST_PERIOD;
-	most = area;
-	if (transposes)
-		most = MAX(area / MIN(across->loop.count, 16), 64);
-	if (piece->spell_out_factors)
-		most = MIN(most, TMI_LONGEST_PERIOD / 4);
-	set_span(along, most);
-	set_span(across, area / along->tile);
+	if (buffered)
+		return (size_t)TMI_BUFFER_BYTES >> __builtin_ctzl(buffered);
+	return (size_t)TILE_BYTES >> __builtin_ctzl(MAX(piece->src_size, piece->dst_size));
 }
 
-/* Of two loops, the one that stays nearer on either side goes inside. */
-static size_t distance(const struct tmi_loop *loop)
+/* Each column of a transposed tile is a stream of reads, and each row a run of writes. */
+static size_t choose_columns(const struct tmi_plan *plan, const struct tmi_piece *piece,
+			     size_t area)
 {
-	return loop->step[TMI_SRC] ? MIN(src_step(loop), dst_step(loop)) : dst_step(loop);
+	const struct tmi_loop *cols = &piece->cols.loop;
+	const size_t rows = piece->rows.loop.count;
+	size_t most = MAX(READ_STREAMS, TMI_CACHE_LINE / piece->dst_size * 2);
+
+	if (piece->is_cast)
+		most = MAX(most, piece->cast_flipped ? 2 * READ_STREAMS :
+						       2 * TMI_CACHE_LINE / piece->src_size);
+	else if (plan->is_far)
+		most = (size_t)4 * READ_STREAMS;
+	/* Columns this close together are one stream. */
+	if (tmi_step(cols, TMI_SRC) / 4 <= TMI_CACHE_LINE)
+		most = MAX(most, area / rows);
+	if (cols->count <= 2 * most)
+		most = cols->count;
+	if (!piece->cast_flipped)
+		most = MIN(most,
+			   MAX(tmi_steps_that_stay_cached(cols), TMI_CACHE_LINE / piece->src_size));
+	return MIN(most, area / MIN(rows, 32));
 }
 
+/* Short rows share their cache lines with the next plane's, so those must stay cached. */
+static size_t limit_rows(const struct tmi_piece *piece, size_t most)
+{
+	const struct tmi_loop *rows = &piece->rows.loop, *planes = &piece->planes.loop;
+
+	if (planes->count == 1 ||
+	    distance(planes) >= MAX(tmi_step(rows, TMI_SRC), tmi_step(rows, TMI_DST)))
+		return most;
+	return MIN(MIN(most, 64), MAX(tmi_steps_that_stay_cached(rows), 16));
+}
+
+static void choose_sizes(const struct tmi_plan *plan, struct tmi_piece *piece)
+{
+	struct tmi_span *cols = &piece->cols, *rows = &piece->rows;
+	size_t area = choose_area(piece);
+
+	if (piece->spell_out_factors) {
+		struct tmi_span *along = piece->cast_flipped ? rows : cols;
+		struct tmi_span *across = piece->cast_flipped ? cols : rows;
+
+		set_span(along, TMI_LONGEST_PERIOD / 4);
+		set_span(across, (tmi_factor_step(&across->loop) ? TMI_LONGEST_PERIOD : area) /
+					 along->tile);
+	} else if (piece->casts_pixels) {
+		set_span(cols, area / 4);
+		set_span(rows, 4);
+	} else if (piece->lengthened) {
+		struct tmi_span *whole = piece->lengthened == TMI_ROWS ? rows : cols;
+
+		set_span(whole, TMI_CACHE_LINE);
+		set_span(whole == rows ? cols : rows, MIN(area / MAX(2 * whole->tile, 32), 64));
+	} else if (piece->transposes) {
+		set_span(cols, choose_columns(plan, piece, area));
+		if (plan->is_far && !piece->is_cast)
+			area /= 2;
+		set_span(rows, area / cols->tile);
+	} else {
+		set_span(cols, area);
+		set_span(rows, rows->loop.count > 1 ? limit_rows(piece, area / cols->tile) : 1);
+	}
+	set_span(&piece->planes,
+		 piece->planes.loop.count > 1 ? area / (cols->tile * rows->tile) : 1);
+}
+
+/* Keeps `outer` sorted by distance. */
 static void add_outer(struct tmi_piece *piece, size_t *distances, const struct tmi_loop *loop,
 		      size_t how_far, struct tmi_span *span)
 {
@@ -145,6 +189,7 @@ static void add_outer(struct tmi_piece *piece, size_t *distances, const struct t
 	}
 	piece->cols.level += piece->cols.level >= at;
 	piece->rows.level += piece->rows.level >= at;
+	piece->planes.level += piece->planes.level >= at;
 	piece->outer[at] = *loop;
 	distances[at] = how_far;
 	piece->tiles *= loop->count;
@@ -152,40 +197,76 @@ static void add_outer(struct tmi_piece *piece, size_t *distances, const struct t
 		span->level = at;
 }
 
+static void add_span(struct tmi_piece *piece, size_t *distances, struct tmi_span *span,
+		     size_t how_far)
+{
+	if (span->tiles > 1)
+		add_outer(piece, distances, &(struct tmi_loop){ .count = span->tiles }, how_far,
+			  span);
+}
+
+static void order_tiles(const struct tmi_plan *plan, struct tmi_piece *piece,
+			const struct tmi_loop *loops, unsigned int count, unsigned int spanned)
+{
+	const size_t down = distance(&piece->rows.loop) * piece->rows.tile;
+	size_t across = distance(&piece->cols.loop) * piece->cols.tile;
+	size_t distances[TMI_MOST_LOOPS];
+
+	piece->depth = 0;
+	piece->tiles = 1;
+	piece->cols.level = piece->rows.level = piece->planes.level = TMI_MOST_LOOPS;
+	/* Transposed tiles follow the source's rows, unless their stores stream. */
+	if (piece->transposes)
+		across = plan->is_far && !piece->is_cast ? 0 : MAX(across, down + 1);
+	add_span(piece, distances, &piece->cols, across);
+	add_span(piece, distances, &piece->rows, down);
+	add_span(piece, distances, &piece->planes,
+		 distance(&piece->planes.loop) * piece->planes.tile);
+	for (unsigned int i = 1; i < count; i++)
+		if (!(spanned & 1u << i))
+			add_outer(piece, distances, &loops[i], distance(&loops[i]), NULL);
+}
+
+/* Whether the next tile goes on exactly as a larger one would, which then saves starting it. */
+static bool can_stretch(const struct tmi_piece *piece)
+{
+	if (piece->gather || piece->scatter || piece->spell_out_factors)
+		return false;
+	if (piece->planes.level == 0)
+		return true;
+	if (piece->planes.tile > 1)
+		return false;
+	if (piece->cols.level == 0)
+		return piece->casts_pixels || piece->rows.tile == 1 ||
+		       (piece->transposes && piece->rows.tile <= 4);
+	return piece->rows.level == 0 && !piece->casts_pixels;
+}
+
 void tmi_piece_choose_tiles(const struct tmi_plan *plan, struct tmi_piece *piece,
 			    struct tmi_loop *loops, unsigned int count)
 {
-	size_t distances[TMI_MOST_LOOPS];
-	unsigned int rows;
-	bool transposes;
+	unsigned int rows, planes;
 
 	piece->src_size = tmi_cast_size(plan->src->type);
 	piece->dst_size = tmi_cast_size(plan->dst->type);
-	if (!plan->cast && !tmi_is_packed(plan->src) && count > 1 && widen_element(piece, loops)) {
+	piece->unpacks = tmi_is_packed(plan->src);
+	piece->packs = tmi_is_packed(plan->dst);
+	if (!plan->cast && piece->packs)
+		pair_nibbles(piece, loops, count);
+	if (!plan->cast && !piece->packs && count > 1 && widen_element(piece, loops)) {
 		loops++;
 		count--;
 	}
 	if (count == 1)
 		loops[count++] = (struct tmi_loop){ .count = 1 };
 	rows = choose_rows(loops, count);
+	planes = choose_planes(piece, loops, count, rows);
 	piece->cols.loop = loops[0];
 	piece->rows.loop = loops[rows];
-	transposes = src_step(&loops[rows]) && src_step(&loops[rows]) < src_step(&loops[0]);
-	piece->cast_flipped = piece->spell_out_factors = piece->stream = false;
-	if (plan->cast || tmi_is_packed(plan->src))
-		choose_steps(plan, piece, transposes);
-	choose_sizes(piece, transposes);
-
-	piece->depth = 0;
-	piece->tiles = 1;
-	piece->cols.level = piece->rows.level = TMI_MOST_LOOPS;
-	for (unsigned int i = 0; i < count; i++) {
-		struct tmi_span *span = !i ? &piece->cols : i == rows ? &piece->rows : NULL;
-
-		if (!span)
-			add_outer(piece, distances, &loops[i], distance(&loops[i]), NULL);
-		else if (span->tiles > 1)
-			add_outer(piece, distances, &(struct tmi_loop){ .count = span->tiles },
-				  distance(&loops[i]) * span->tile, span);
-	}
+	piece->planes.loop = planes ? loops[planes] : (struct tmi_loop){ .count = 1 };
+	piece->transposes = is_inside_in_src(&loops[rows], &loops[0]);
+	tmi_piece_choose_steps(plan, piece);
+	choose_sizes(plan, piece);
+	order_tiles(plan, piece, loops, count, 1u << rows | 1u << planes);
+	piece->stretches = can_stretch(piece);
 }

@@ -21,7 +21,7 @@ int tmi_check_shape(enum tm_type type, enum tm_format format, int rank, const in
 	if (rank < TM_UNKNOWN || rank > TM_MAX_RANK)
 		return tmi_fail(EINVAL, "rank %d is not between 0 and %d", rank, TM_MAX_RANK);
 	if (format != TM_PLAIN && rank != TM_UNKNOWN && rank != tmi_formats[format].rank)
-		return tmi_fail(EINVAL, "%s has %d dimensions, not %d", tmi_formats[format].name,
+		return tmi_fail(EINVAL, "%s has %d dimensions, not %d", tm_format_name(format),
 				tmi_formats[format].rank, rank);
 	if (rank > 0 && !dims)
 		return tmi_fail(EINVAL, "dims is NULL, but the rank is %d", rank);
@@ -46,7 +46,7 @@ static int check_block(const struct tm_desc *desc)
 	if (format->channel_block > 1 &&
 	    (desc->block != format->channel_block || desc->block_axis != 1))
 		return tmi_fail(EINVAL, "%s has C in blocks of %u: use NCHW for other blocks",
-				format->name, format->channel_block);
+				tm_format_name(desc->format), format->channel_block);
 	if (desc->block * tmi_type_bits[desc->type] < 8)
 		return tmi_fail(EINVAL, "4-bit elements need blocks of at least 2, to fill a byte");
 	return 0;

@@ -10,8 +10,15 @@
 #define TMI_TYPE_COUNT (TM_U4 + 1)
 #define TMI_FORMAT_COUNT (TM_CHW + 1)
 
+#define TMI_TYPE_BITS                                                                           \
+	{                                                                                       \
+		[TM_BOOL] = 8, [TM_I8] = 8, [TM_U8] = 8, [TM_I16] = 16, [TM_U16] = 16,          \
+		[TM_I32] = 32, [TM_U32] = 32, [TM_I64] = 64, [TM_U64] = 64, [TM_F16] = 16,      \
+		[TM_BF16] = 16, [TM_F32] = 32, [TM_F64] = 64, [TM_F8E4M3] = 8, [TM_F8E5M2] = 8, \
+		[TM_I4] = 4, [TM_U4] = 4,                                                       \
+	}
+
 struct tmi_format {
-	char name[9];
 	char axes[6]; /* a letter for each, with K spelt N */
 	int8_t rank;
 	uint8_t channel_block; /* axis 1 is stored in blocks of this */
@@ -160,6 +167,10 @@ bool tmi_desc_can_serve_as(const struct tm_desc *have, const struct tm_desc *wan
 
 /* Sets strides, gaps and size from the other fields, with rows padded as asked. */
 int tmi_desc_lay_out(struct tm_desc *desc, uint64_t row_multiple, uint64_t height_multiple);
+
+/* Finds a name, in any letter case, or fails with a list of them. Only names[0] may be NULL. */
+int tmi_parse_name(const char *what, const char *const *names, unsigned int count, const char *name,
+		   unsigned int *out);
 
 /* Room for "{1, 3, 224, 224}" at any rank, and the text itself, for messages. */
 struct tmi_shape_text {

@@ -11,9 +11,8 @@
 #include "tests/common/convert_reference.h"
 #include "tests/common/random.h"
 
-#define ROOM (2 << 20)
+#define ROOM (4 << 20)
 #define MARGIN 128 /* compared on the side that has no guard page */
-#define MOST_ELEMENTS 12000
 
 #define PICK(seed, ...)                                           \
 	({                                                        \
@@ -273,7 +272,7 @@ static enum tm_type random_type(uint64_t *seed)
 				 (enum tm_type)(TM_BOOL + random_below(seed, TM_U4));
 }
 
-static void random_pair(struct trial *trial)
+static void random_pair(struct trial *trial, int64_t most)
 {
 	uint64_t *seed = &trial->seed;
 	const enum tm_format format = one_in(seed, 4) ? TM_PLAIN : random_below(seed, TM_CHW + 1);
@@ -286,9 +285,9 @@ static void random_pair(struct trial *trial)
 			dims[axis] = one_in(seed, 3) ? 1 + (int64_t)random_below(seed, 140) :
 						       PICK(seed, 1, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8,
 							    16, 17, 32, 64, 257, 1030, 2100, 9000);
-			count = MIN(count * dims[axis], MOST_ELEMENTS);
+			count = MIN(count * dims[axis], most);
 		}
-	} while (count == MOST_ELEMENTS);
+	} while (count == most || (rank > 1 && most > 100000 && count < most / 8));
 	if (rank && one_in(seed, 100))
 		dims[random_below(seed, (uint64_t)rank)] = 0;
 	if (tm_desc_init(&trial->src, random_type(seed), format, rank, dims))
@@ -318,19 +317,20 @@ static struct trial new_trial(uint64_t seed)
 	return (struct trial){ .seed = seed, .opts.struct_size = sizeof(struct tm_convert_opts) };
 }
 
-static uint64_t rounds(void)
+static uint64_t multiplied(size_t usual)
 {
-	return strtoull(getenv("TM_TEST_ROUNDS") ?: "1", NULL, 10);
+	return usual * strtoull(getenv("TM_TEST_ROUNDS") ?: "1", NULL, 10);
 }
 
-int convert_check_random_layouts(int first, int last)
+int convert_check_random_layouts(int first, int last, size_t count)
 {
 	int failures = 0;
 
-	for (uint64_t seed = 0; seed < 2500 * rounds() && failures < 10; seed++) {
+	for (uint64_t seed = 0; seed < multiplied(count) && failures < 10; seed++) {
 		struct trial trial = new_trial(seed);
 
-		random_pair(&trial);
+		/* A few are large enough to be cut into many tiles. */
+		random_pair(&trial, seed % 32 ? 6000 : 200000);
 		if (MAX(trial.src.size, trial.dst.size) <= ROOM - MARGIN)
 			failures += check(&trial, first, last);
 	}
@@ -376,11 +376,11 @@ static int check_every_value(struct trial *trial, enum tm_type from, enum tm_typ
 	return check_with(trial, src, first, last);
 }
 
-int convert_check_type_pairs(int first, int last)
+int convert_check_type_pairs(int first, int last, size_t count)
 {
 	int failures = 0;
 
-	for (uint64_t i = 0; i < 4ULL * TM_U4 * TM_U4 * rounds() && failures < 10; i++) {
+	for (uint64_t i = 0; i < MAX(multiplied(count), 2) * TM_U4 * TM_U4 && failures < 10; i++) {
 		const enum tm_type from = TM_BOOL + i % TM_U4, to = TM_BOOL + i / TM_U4 % TM_U4;
 		const uint64_t round = i / TM_U4 / TM_U4;
 		const bool halves = (from == TM_F32 && (to == TM_F16 || to == TM_BF16)) ||

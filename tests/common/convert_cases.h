@@ -7,11 +7,11 @@
 
 /*
  * Each tries the instruction sets from `first` to `last` (enum tmi_isa), and returns how many
- * cases went wrong, having printed them. TM_TEST_ROUNDS multiplies the number of random ones.
+ * cases went wrong, having printed them. TM_TEST_ROUNDS multiplies `count`.
  */
-int convert_check_random_layouts(int first, int last);
+int convert_check_random_layouts(int first, int last, size_t count);
 int convert_check_transposes(int first, int last);
-int convert_check_type_pairs(int first, int last);
+int convert_check_type_pairs(int first, int last, size_t count);
 
 /* Any strides, blocks and padding over the shape that `desc` has. */
 void random_layout(uint64_t *seed, struct tm_desc *desc);

@@ -266,7 +266,6 @@ void tmi_output_surround(const struct tm_preprocessor *pre, char *dst, unsigned 
 	for (size_t i = 0; i < ARRAY_SIZE(borders); i++)
 		fill(output, dst, borders[i], part, parts);
 	if (output->gaps.size != output->gaps.run)
-		tmi_gaps_zero(&(struct tmi_plan){ .kernels = output->kernels,
-						  .gaps = output->gaps },
-			      dst + output->gaps_origin, part, parts);
+		tmi_gaps_zero(&output->gaps, output->kernels->zero, dst + output->gaps_origin, part,
+			      parts);
 }

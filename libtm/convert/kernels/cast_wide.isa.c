@@ -40,13 +40,7 @@ static void cast_small(enum tm_type from, const void *src, enum tm_type to, void
 {
 	struct tmi_cast cast;
 
-	memset(&cast, 0, offsetof(struct tmi_cast, factors));
-	cast.src = src;
-	cast.dst = dst;
-	cast.cols = count;
-	cast.rows = 1;
-	cast.from = from;
-	cast.to = to;
+	tmi_cast_one_row(&cast, from, src, to, dst, count);
 	TMI_ISA_NAME(tmi_cast_narrow)(&cast);
 }
 
@@ -105,6 +99,28 @@ VEC_INLINE uint32_t to_odd_f32(double value)
 	return (bits - above) | above | below;
 }
 
+/* Few processors convert vectors of 64-bit integers, but most such integers are small. */
+static bool are_all_32_bit(const any_u64 *values, size_t count)
+{
+	uint64_t high = 0;
+
+#pragma omp simd reduction(| : high)
+	for (size_t i = 0; i < count; i++)
+		high |= values[i] + (1ULL << 31);
+	return !(high >> 32);
+}
+
+static bool will_be_32_bit(const any_u64 *reals, size_t count)
+{
+	const uint64_t limit = (1023ULL + 30) << 52; /* 2^30 */
+	uint64_t above = 0;
+
+#pragma omp simd reduction(| : above)
+	for (size_t i = 0; i < count; i++)
+		above |= limit - (reals[i] & INT64_MAX);
+	return !(above >> 63);
+}
+
 /* Returns where the values are: in `wide`, or still in `src`. */
 static const void *widen(enum tm_type from, const void *src, void *wide, size_t count, bool sticky)
 {
@@ -114,8 +130,12 @@ static const void *widen(enum tm_type from, const void *src, void *wide, size_t 
 	case TM_F64:
 		return src;
 	case TM_I64:
-		MAP(any_f64, wide, any_u64, src,
-		    (double)(int64_t)with_sticky_bit(x, sticky && (x + (1ULL << 53)) >> 54));
+		if (are_all_32_bit(src, count))
+			MAP(any_f64, wide, any_u64, src, (int32_t)x);
+		else
+			MAP(any_f64, wide, any_u64, src,
+			    (double)(int64_t)with_sticky_bit(x,
+							     sticky && (x + (1ULL << 53)) >> 54));
 		break;
 	case TM_U64:
 		MAP(any_f64, wide, any_u64, src, (double)with_sticky_bit(x, sticky && x >> 53));
@@ -160,8 +180,11 @@ static void narrow(const void *wide, enum tm_type to, void *dst, size_t count)
 		MAP(any_f32, dst, any_f64, wide, (float)x);
 		break;
 	case TM_I64:
-		MAP(any_i64, dst, any_f64, wide,
-		    x >= 0x1p63 ? INT64_MAX : (int64_t)MAX(whole(x), -0x1p63));
+		if (will_be_32_bit(wide, count))
+			MAP(any_i64, dst, any_f64, wide, (int32_t)rint(x));
+		else
+			MAP(any_i64, dst, any_f64, wide,
+			    x >= 0x1p63 ? INT64_MAX : (int64_t)MAX(whole(x), -0x1p63));
 		break;
 	case TM_U64:
 		MAP(any_u64, dst, any_f64, wide,

@@ -3,8 +3,12 @@
 #ifndef LIBTM_CONVERT_KERNELS_KERNELS_H
 #define LIBTM_CONVERT_KERNELS_KERNELS_H
 
+#include <string.h>
+
 #include "libtm/convert/isa.h"
 #include "libtm/descriptor/descriptor.h"
+
+#define TMI_CACHE_LINE 64
 
 /* A rectangle of elements, and where it lies on each side. */
 struct tmi_tile {
@@ -15,6 +19,13 @@ struct tmi_tile {
 	ptrdiff_t dst_col, dst_row;
 	size_t size; /* of an element: 1, 2, 4 or 8 */
 	size_t pad; /* bytes to zero after each row of dst, whose columns are then adjacent */
+	bool is_far; /* dst is too large to stay in the caches, so stores may pass them by */
+};
+
+/* The same tile, several times over. */
+struct tmi_planes {
+	size_t count;
+	ptrdiff_t src_step, dst_step;
 };
 
 /* In the order in which they apply. The zero points are int32_t, and the rest float. */
@@ -47,6 +58,8 @@ struct tmi_cast {
 	char *dst;
 	size_t cols, rows;
 	ptrdiff_t src_row, dst_row;
+	/* Not 0: columns, a chunk or more, are 8-bit pixels of 2 to 4 bytes, and rows their channels. */
+	size_t src_col;
 	enum tm_type from, to;
 	bool has_factors;
 	/* Not 0: values by column repeat after this many, and run on for TMI_LARGEST_CHUNK more. */
@@ -58,9 +71,12 @@ struct tmi_cast {
 typedef void tmi_move_fn(const struct tmi_tile *tile);
 TMI_ISA_DECLARE(tmi_move_fn, tmi_move);
 
-/* The case of it in which dst_col and src_row are both `size`. False if the tile is too small. */
-typedef bool tmi_transpose_fn(const struct tmi_tile *tile);
-TMI_ISA_DECLARE(tmi_transpose_fn, tmi_transpose);
+/* Uses up `tile`. */
+typedef void tmi_move_planes_fn(struct tmi_tile *tile, const struct tmi_planes *planes);
+
+/* The kernel for a tile whose dst_col and src_row are both `size`; NULL if it is too small. */
+typedef tmi_move_fn *tmi_choose_fn(const struct tmi_tile *tile);
+TMI_ISA_DECLARE(tmi_choose_fn, tmi_choose_transpose);
 
 typedef void tmi_zero_fn(char *dst, size_t length, size_t rows, ptrdiff_t dst_row);
 TMI_ISA_DECLARE(tmi_zero_fn, tmi_zero);
@@ -79,9 +95,10 @@ TMI_ISA_DECLARE(tmi_nibble_fn, tmi_unpack_nibbles);
 TMI_ISA_DECLARE(tmi_nibble_fn, tmi_pack_nibbles);
 
 struct tmi_kernels {
-	size_t chunk; /* rows of fewer elements than this are slow to cast */
+	size_t floats; /* in a vector: rows of fewer elements than this are slow to cast */
+	bool casts_pixels; /* see tmi_cast.src_col */
 	tmi_move_fn *move;
-	tmi_move_fn *stream; /* rows without padding, past the caches; NULL if there is no way */
+	tmi_move_planes_fn *move_planes;
 	tmi_zero_fn *zero;
 	tmi_cast_fn *cast_narrow, *cast_wide;
 	tmi_nibble_fn *unpack_nibbles, *pack_nibbles;
@@ -90,10 +107,39 @@ struct tmi_kernels {
 
 TMI_ISA_DECLARE(const struct tmi_kernels, tmi_kernels);
 
+/* Those of the instruction set in use. */
+static inline const struct tmi_kernels *tmi_kernels(void)
+{
+	static const struct tmi_kernels *const builds[] = TMI_ISA_TABLE(tmi_kernels);
+
+	return builds[tmi_isa()];
+}
+
+/* A cast without factors. */
+static inline void tmi_cast_one_row(struct tmi_cast *cast, enum tm_type from, const void *src,
+				    enum tm_type to, void *dst, size_t count)
+{
+	memset(cast, 0, offsetof(struct tmi_cast, factors));
+	cast->src = src;
+	cast->dst = dst;
+	cast->cols = count;
+	cast->rows = 1;
+	cast->from = from;
+	cast->to = to;
+}
+
+/* Visits 0, step, 2 * step and so on, and ends with total - step. */
+#define for_each_block(at, total, step)                                                 \
+	for (ptrdiff_t at##_next = 0, at##_end = (ptrdiff_t)(total), at;                \
+	     (at) = MIN(at##_next, at##_end - (ptrdiff_t)(step)), at##_next < at##_end; \
+	     at##_next += (ptrdiff_t)(step))
+
 /* The bytes that an element takes in a tmi_cast. */
 static inline size_t tmi_cast_size(enum tm_type type)
 {
-	return (tmi_type_bits[type] + 7u) / 8;
+	static const uint8_t bits[] = TMI_TYPE_BITS; /* here, so that constants fold */
+
+	return (bits[type] + 7u) / 8;
 }
 
 static inline float tmi_largest_f8(enum tm_type type)
@@ -105,8 +151,8 @@ static inline float tmi_largest_f8(enum tm_type type)
 static inline struct tmi_tile tmi_tile_flipped(const struct tmi_tile *tile)
 {
 	return (struct tmi_tile){
-		tile->src,     tile->dst,     tile->rows,    tile->cols, tile->src_row,
-		tile->src_col, tile->dst_row, tile->dst_col, tile->size, 0
+		tile->src,     tile->dst,     tile->rows, tile->cols, tile->src_row, tile->src_col,
+		tile->dst_row, tile->dst_col, tile->size, 0,	      tile->is_far
 	};
 }
 

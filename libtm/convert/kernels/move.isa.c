@@ -3,7 +3,7 @@
 #include "libtm/convert/kernels/kernels.h"
 #include "libtm/convert/vector/types.h"
 
-#define CACHE_LINE 64
+#define ROWS_WORTH_SHUFFLING 96
 #define LONG_ROW 2048 /* from here on, libc's choice of instructions is worth a call */
 
 struct rows {
@@ -13,6 +13,18 @@ struct rows {
 	ptrdiff_t src_step, dst_step;
 };
 
+/* Compilers would split a memcpy() of this size in two. */
+typedef char bytes_32 __attribute__((vector_size(32), aligned(1), may_alias));
+
+VEC_INLINE void copy_piece(char *dst, const char *src, size_t piece)
+{
+
+	if (piece == 32)
+		*(bytes_32 *)dst = *(const bytes_32 *)src;
+	else
+		memcpy(dst, src, piece);
+}
+
 /* Each row is one piece, or else two that overlap. */
 VEC_INLINE void copy_pieces(struct rows rows, size_t piece)
 {
@@ -21,13 +33,14 @@ VEC_INLINE void copy_pieces(struct rows rows, size_t piece)
 	if (!second) {
 #pragma GCC unroll 4
 		for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.count; i++)
-			memcpy(rows.dst + i * rows.dst_step, rows.src + i * rows.src_step, piece);
+			copy_piece(rows.dst + i * rows.dst_step, rows.src + i * rows.src_step,
+				   piece);
 		return;
 	}
 	for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.count; i++) {
-		memcpy(rows.dst + i * rows.dst_step, rows.src + i * rows.src_step, piece);
-		memcpy(rows.dst + i * rows.dst_step + second, rows.src + i * rows.src_step + second,
-		       piece);
+		copy_piece(rows.dst + i * rows.dst_step, rows.src + i * rows.src_step, piece);
+		copy_piece(rows.dst + i * rows.dst_step + second,
+			   rows.src + i * rows.src_step + second, piece);
 	}
 }
 
@@ -45,36 +58,38 @@ VEC_INLINE void copy_vectors(struct rows rows)
 	}
 }
 
-static void copy_rows(const struct rows *rows)
+static void move_rows(const struct tmi_tile *tile)
 {
-	const size_t length = rows->length;
+	const struct rows rows = { tile->src,  tile->dst,     tile->cols * tile->size,
+				   tile->rows, tile->src_row, tile->dst_row };
 
-	if (length >= LONG_ROW)
-		for (ptrdiff_t i = 0; i < (ptrdiff_t)rows->count; i++)
-			memcpy(rows->dst + i * rows->dst_step, rows->src + i * rows->src_step,
-			       length);
-	else if (length >= VEC_BYTES)
-		copy_vectors(*rows);
-	else if (length >= 32)
-		copy_pieces(*rows, 32);
-	else if (length >= 16)
-		copy_pieces(*rows, 16);
-	else if (length >= 8)
-		copy_pieces(*rows, 8);
-	else if (length >= 4)
-		copy_pieces(*rows, 4);
-	else if (length >= 2)
-		copy_pieces(*rows, 2);
+	if (rows.length >= LONG_ROW)
+		for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.count; i++)
+			memcpy(rows.dst + i * rows.dst_step, rows.src + i * rows.src_step,
+			       rows.length);
+	else if (rows.length > 64)
+		copy_vectors(rows);
+	else if (rows.length >= 32)
+		copy_pieces(rows, 32);
+	else if (rows.length >= 16)
+		copy_pieces(rows, 16);
+	else if (rows.length >= 8)
+		copy_pieces(rows, 8);
+	else if (rows.length >= 4)
+		copy_pieces(rows, 4);
+	else if (rows.length >= 2)
+		copy_pieces(rows, 2);
 	else
-		copy_pieces(*rows, 1);
+		copy_pieces(rows, 1);
 }
 
 void TMI_ISA_NAME(tmi_zero)(char *dst, size_t length, size_t rows, ptrdiff_t dst_row)
 {
-	static const char zeros[256] __attribute__((aligned(CACHE_LINE)));
+	static const char zeros[256] __attribute__((aligned(TMI_CACHE_LINE)));
 
 	if (length <= sizeof(zeros))
-		copy_rows(&(struct rows){ zeros, dst, length, rows, 0, dst_row });
+		move_rows(&(struct tmi_tile){ zeros, dst, length, rows, .dst_row = dst_row,
+					      .size = 1 });
 	else
 		for (ptrdiff_t row = 0; row < (ptrdiff_t)rows; row++)
 			memset(dst + row * dst_row, 0, length);
@@ -82,9 +97,9 @@ void TMI_ISA_NAME(tmi_zero)(char *dst, size_t length, size_t rows, ptrdiff_t dst
 
 /*
  * Where rows are a few bytes apart on both sides, one lookup in each lane makes several. It
- * writes past them, so dst must have no foreign gaps. Returns how many rows it has done.
+ * writes past them, so dst must have no foreign gaps. The tile is left with the last few rows.
  */
-static size_t shuffle_rows(const struct tmi_tile *tile)
+static void shuffle_rows(struct tmi_tile *tile)
 {
 	const size_t size = tile->size, pitch = tile->cols * size + tile->pad;
 	const size_t reach = (tile->cols - 1) * (size_t)tmi_magnitude(tile->src_col);
@@ -95,13 +110,13 @@ static size_t shuffle_rows(const struct tmi_tile *tile)
 	size_t group, done = 0;
 	vec_u8 index;
 
-	if (!VEC_HAS_LOOKUP || tile->rows < 96 || tile->dst_col != (ptrdiff_t)size ||
-	    tile->dst_row != (ptrdiff_t)pitch || pitch > VEC_LANE_BYTES || tile->src_row <= 0 ||
-	    reach + size > VEC_LANE_BYTES)
-		return 0;
+	if (!VEC_HAS_LOOKUP || tile->rows < ROWS_WORTH_SHUFFLING ||
+	    tile->dst_col != (ptrdiff_t)size || tile->dst_row != (ptrdiff_t)pitch ||
+	    pitch > VEC_LANE_BYTES || tile->src_row <= 0 || reach + size > VEC_LANE_BYTES)
+		return;
 	group = MIN(VEC_LANE_BYTES / pitch, (VEC_LANE_BYTES - reach - size) / src_row + 1);
 	if (group == 1 && tile->cols == 1 && !tile->pad)
-		return 0;
+		return;
 	memset(lane, 0x80, sizeof(lane));
 	for (size_t row = 0; row < group; row++)
 		for (size_t at = 0; at < tile->cols * size; at++)
@@ -116,97 +131,220 @@ static size_t shuffle_rows(const struct tmi_tile *tile)
 				vec_lookup(vec_load_lanes(src + done * src_row,
 							  (ptrdiff_t)(group * src_row)),
 					   index));
-	return done;
+	tile->src += done * src_row;
+	tile->dst += done * pitch;
+	tile->rows -= done;
 }
 
-/* One element at a time, along the longer side. */
-static void copy_elements(const struct tmi_tile *tile)
+/*
+ * Rows with their padding make one or two pieces of 32 bytes: each is read whole, and masked.
+ * The tile is left with the last few rows, after which there is nothing to read.
+ */
+static void mask_rows(struct tmi_tile *tile)
 {
-	const bool across = tile->cols >= MIN(tile->rows, 16);
-	const struct tmi_tile t = across ? *tile : tmi_tile_flipped(tile);
+	static const char masks[128] = { [0 ... 63] = -1 };
+	const size_t length = tile->cols * tile->size, pitch = length + tile->pad;
+	const ptrdiff_t src_row = tile->src_row, dst_row = tile->dst_row;
+	const char *src = tile->src;
+	char *dst = tile->dst;
+	bytes_32 low, high;
 
-	for (ptrdiff_t row = 0; row < (ptrdiff_t)t.rows; row++) {
-		/* As a column of its own, a row with a short step can be shuffled. */
-		const struct tmi_tile column = { .src = t.src + row * t.src_row,
-						 .dst = t.dst + row * t.dst_row,
-						 .cols = 1,
-						 .rows = t.cols,
-						 .src_row = t.src_col,
-						 .dst_col = (ptrdiff_t)t.size,
-						 .dst_row = t.dst_col,
-						 .size = t.size };
-		const ptrdiff_t done = t.cols < 128 ? 0 : (ptrdiff_t)shuffle_rows(&column);
+	if ((pitch != 32 && pitch != 64) || src_row <= 0 || tile->src_col != (ptrdiff_t)tile->size)
+		return;
+	low = *(const bytes_32 *)(masks + 64 - length);
+	high = *(const bytes_32 *)(masks + 96 - length);
+	for (const char *end = src + (ptrdiff_t)(tile->rows - 1) * src_row;
+	     end - src >= (ptrdiff_t)tile->pad; src += src_row, dst += dst_row) {
+		*(bytes_32 *)dst = *(const bytes_32 *)src & low;
+		if (pitch == 64)
+			*(bytes_32 *)(dst + 32) = *(const bytes_32 *)(src + 32) & high;
+	}
+	tile->rows -= (size_t)((src - tile->src) / src_row);
+	tile->src = src;
+	tile->dst = dst;
+}
 
-		copy_rows(&(struct rows){ column.src + done * t.src_col,
-					  column.dst + done * t.dst_col, t.size,
-					  t.cols - (size_t)done, t.src_col, t.dst_col });
+VEC_INLINE void copy_elements_of(const struct tmi_tile *tile, size_t size)
+{
+	struct rows line = { tile->src, tile->dst, size, tile->cols, tile->src_col, tile->dst_col };
+	const ptrdiff_t src_row = tile->src_row, dst_row = tile->dst_row;
+
+	for (size_t left = tile->rows;; line.src += src_row, line.dst += dst_row) {
+		copy_pieces(line, size);
+		if (!--left)
+			break;
 	}
 }
 
-static void move_without_transposing(const struct tmi_tile *whole)
+static void copy_elements(const struct tmi_tile *tile)
+{
+	if (tile->size == 1)
+		copy_elements_of(tile, 1);
+	else if (tile->size == 2)
+		copy_elements_of(tile, 2);
+	else if (tile->size == 4)
+		copy_elements_of(tile, 4);
+	else
+		copy_elements_of(tile, 8);
+}
+
+/* As a tile of one column, a long row with a short step can be shuffled. */
+static void gather_rows(const struct tmi_tile *tile)
+{
+	struct tmi_tile line = { .cols = 1,
+				 .src_row = tile->src_col,
+				 .dst_col = (ptrdiff_t)tile->size,
+				 .dst_row = tile->dst_col,
+				 .size = tile->size };
+
+	for (ptrdiff_t row = 0; row < (ptrdiff_t)tile->rows; row++) {
+		line.src = tile->src + row * tile->src_row;
+		line.dst = tile->dst + row * tile->dst_row;
+		line.rows = tile->cols;
+		shuffle_rows(&line);
+		move_rows(&line);
+	}
+}
+
+static void move_any(const struct tmi_tile *whole)
 {
 	const ptrdiff_t size = (ptrdiff_t)whole->size;
 	const size_t length = whole->cols * whole->size;
-	const size_t done = length + whole->pad <= VEC_LANE_BYTES ? shuffle_rows(whole) : 0;
 	struct tmi_tile tile = *whole;
 
-	tile.src += (ptrdiff_t)done * tile.src_row;
-	tile.dst += (ptrdiff_t)done * tile.dst_row;
-	tile.rows -= done;
-	if (tile.pad)
+	shuffle_rows(&tile);
+	if (tile.pad) {
+		mask_rows(&tile);
 		TMI_ISA_NAME(tmi_zero)(tile.dst + length, tile.pad, tile.rows, tile.dst_row);
-	if (tile.src_col != size || tile.dst_col != size)
-		copy_elements(&tile);
-	else if (tile.src_row == (ptrdiff_t)length && tile.dst_row == (ptrdiff_t)length)
-		memcpy(tile.dst, tile.src, length * tile.rows);
+	}
+	if (tile.src_col == size && tile.dst_col == size) {
+		move_rows(&tile);
+		return;
+	}
+	if (tile.cols < MIN(tile.rows, 16))
+		tile = tmi_tile_flipped(&tile);
+	if (tile.cols >= ROWS_WORTH_SHUFFLING)
+		gather_rows(&tile);
 	else
-		copy_rows(&(struct rows){ tile.src, tile.dst, length, tile.rows, tile.src_row,
-					  tile.dst_row });
+		copy_elements(&tile);
+}
+
+/* Whole cache lines are streamed. The ends of a row share theirs, and are stored as usual. */
+static void stream_rows(const struct tmi_tile *tile)
+{
+	const size_t length = tile->cols * tile->size;
+
+	for (ptrdiff_t row = 0; row < (ptrdiff_t)tile->rows; row++) {
+		const char *src = tile->src + row * tile->src_row;
+		char *dst = tile->dst + row * tile->dst_row;
+		size_t at = -(uintptr_t)dst % TMI_CACHE_LINE;
+
+		if (at)
+			memcpy(dst, src, at);
+		for (; at + TMI_CACHE_LINE <= length; at += TMI_CACHE_LINE) {
+			VEC_UNROLL
+			for (size_t i = 0; i < TMI_CACHE_LINE; i += VEC_BYTES)
+				vec_stream(dst + at + i, vec_load(src + at + i));
+		}
+		if (at < length)
+			memcpy(dst + at, src + at, length - at);
+	}
+}
+
+/* May restate the tile in the form that the kernel takes. */
+static tmi_move_fn *choose_kernel(struct tmi_tile *tile)
+{
+	const ptrdiff_t size = (ptrdiff_t)tile->size;
+	ptrdiff_t length;
+
+	if (tile->dst_row == size && tile->dst_col != size)
+		*tile = tmi_tile_flipped(tile);
+	if (tile->cols == 1) /* either step will do, and this one is the easiest */
+		tile->src_col = size;
+	if (tile->dst_col == size && tile->src_row == size &&
+	    (tile->cols > 1 || (tile->pad && size + tile->pad <= VEC_LANE_BYTES)))
+		return TMI_ISA_NAME(tmi_choose_transpose)(tile) ?: move_any;
+	if (tile->dst_col != size || tile->src_col != size || tile->pad)
+		return move_any;
+	length = (ptrdiff_t)tile->cols * size;
+	if (tile->src_row == length && tile->dst_row == length) {
+		tile->cols *= tile->rows;
+		tile->rows = 1;
+	} else if (length < VEC_LANE_BYTES && tile->rows >= ROWS_WORTH_SHUFFLING) {
+		return move_any;
+	}
+	if (VEC_HAS_STREAM && tile->is_far && tile->cols * tile->size >= 8 * TMI_CACHE_LINE)
+		return stream_rows;
+	return move_rows;
+}
+
+static bool continue_with(const struct tmi_planes *planes, size_t count, ptrdiff_t src_step,
+			  ptrdiff_t dst_step)
+{
+	return planes->src_step == (ptrdiff_t)count * src_step &&
+	       planes->dst_step == (ptrdiff_t)count * dst_step;
+}
+
+/* A small tile that no vector helps: the loops go along the planes, which are more. */
+static void move_across_planes(const struct tmi_tile *tile, const struct tmi_planes *planes)
+{
+	const size_t length = tile->cols * tile->size;
+	const bool has_runs = tile->src_col == (ptrdiff_t)tile->size &&
+			      tile->dst_col == tile->src_col;
+	struct tmi_tile slice = { .size = tile->size };
+
+	for (ptrdiff_t row = 0; row < (ptrdiff_t)tile->rows; row++) {
+		slice.src = tile->src + row * tile->src_row;
+		slice.dst = tile->dst + row * tile->dst_row;
+		if (tile->pad)
+			TMI_ISA_NAME(tmi_zero)
+			(slice.dst + length, tile->pad, planes->count, planes->dst_step);
+		slice.cols = tile->cols;
+		slice.src_col = tile->src_col;
+		slice.dst_col = tile->dst_col;
+		slice.rows = planes->count;
+		slice.src_row = planes->src_step;
+		slice.dst_row = planes->dst_step;
+		if (has_runs) {
+			move_rows(&slice);
+		} else {
+			slice = tmi_tile_flipped(&slice);
+			copy_elements(&slice);
+		}
+	}
+}
+
+static void move_planes(struct tmi_tile *tile, const struct tmi_planes *planes)
+{
+	size_t left = planes->count;
+	tmi_move_fn *kernel;
+
+	if (left > 1 && continue_with(planes, tile->rows, tile->src_row, tile->dst_row)) {
+		tile->rows *= left;
+		left = 1;
+	} else if (left > 1 && !tile->pad &&
+		   continue_with(planes, tile->cols, tile->src_col, tile->dst_col)) {
+		tile->cols *= left;
+		left = 1;
+	}
+	kernel = choose_kernel(tile);
+	if (kernel == move_any && left > MAX(tile->cols, tile->rows) &&
+	    tile->cols * tile->rows < 64) {
+		move_across_planes(tile, planes);
+		return;
+	}
+	for (;; tile->src += planes->src_step, tile->dst += planes->dst_step) {
+		kernel(tile);
+		if (!--left)
+			break;
+	}
 }
 
 void TMI_ISA_NAME(tmi_move)(const struct tmi_tile *tile)
 {
-	const ptrdiff_t size = (ptrdiff_t)tile->size;
+	struct tmi_tile copy = *tile;
 
-	if (tile->dst_col == size && tile->src_row == size && (tile->cols > 1 || tile->pad) &&
-	    TMI_ISA_NAME(tmi_transpose)(tile))
-		return;
-	if (tile->dst_row == size && (tile->src_col == size || tile->src_row == size) &&
-	    tile->dst_col != size) {
-		const struct tmi_tile flipped = tmi_tile_flipped(tile);
-
-		TMI_ISA_NAME(tmi_move)(&flipped);
-		return;
-	}
-	move_without_transposing(tile);
-}
-
-/* Whole cache lines are streamed. The ends of a row share theirs, and are stored as usual. */
-static void stream_row(char *dst, const char *src, size_t length)
-{
-	size_t at = MIN(-(uintptr_t)dst % CACHE_LINE, length);
-
-	if (at)
-		memcpy(dst, src, at);
-	for (; at + CACHE_LINE <= length; at += CACHE_LINE) {
-		VEC_UNROLL
-		for (size_t i = 0; i < CACHE_LINE; i += VEC_BYTES)
-			vec_stream(dst + at + i, vec_load(src + at + i));
-	}
-	if (at < length)
-		memcpy(dst + at, src + at, length - at);
-}
-
-static void stream(const struct tmi_tile *tile)
-{
-	const size_t length = tile->cols * tile->size;
-
-	if (tile->src_row == (ptrdiff_t)length && tile->dst_row == (ptrdiff_t)length)
-		stream_row(tile->dst, tile->src, length * tile->rows);
-	else
-		for (ptrdiff_t row = 0; row < (ptrdiff_t)tile->rows; row++)
-			stream_row(tile->dst + row * tile->dst_row, tile->src + row * tile->src_row,
-				   length);
+	move_planes(&copy, &(struct tmi_planes){ .count = 1 });
 }
 
 static void end_streaming(void)
@@ -215,9 +353,10 @@ static void end_streaming(void)
 }
 
 const struct tmi_kernels TMI_ISA_NAME(tmi_kernels) = {
-	.chunk = VEC_CHUNK,
+	.floats = VEC_FLOATS,
+	.casts_pixels = VEC_HAS_LOOKUP,
 	.move = TMI_ISA_NAME(tmi_move),
-	.stream = VEC_HAS_STREAM ? stream : NULL,
+	.move_planes = move_planes,
 	.zero = TMI_ISA_NAME(tmi_zero),
 	.cast_narrow = TMI_ISA_NAME(tmi_cast_narrow),
 	.cast_wide = TMI_ISA_NAME(tmi_cast_wide),

@@ -10,8 +10,9 @@
 #include "libtm/convert/vector/vector.h"
 
 #define BUFFER_BYTES 4096
+#define ELEMENTS_WORTH_A_BUFFER 96
 
-VEC_INLINE void shuffle(vec_u8 v[VEC_LANE_BYTES], size_t count, size_t size, int steps)
+VEC_INLINE void shuffle(vec_u8 *v, size_t count, size_t size, int steps)
 {
 	VEC_UNROLL
 	for (int step = 0; step < steps; step++) {
@@ -26,34 +27,216 @@ VEC_INLINE void shuffle(vec_u8 v[VEC_LANE_BYTES], size_t count, size_t size, int
 	}
 }
 
-/* Visits 0, step, 2 * step and so on, and ends with total - step. */
-#define for_each_block(at, total, step)                                                      \
-	for (ptrdiff_t at = 0, at##_last = (ptrdiff_t)((total) - (step)); (at) <= at##_last; \
-	     (at) = (at) == at##_last ? PTRDIFF_MAX : MIN((at) + (ptrdiff_t)(step), at##_last))
+/*
+ * Stops the compiler from working out every address of a block in a register of its own, of which
+ * there are too few. It has to use a pointer for each four rows, and these offsets.
+ */
+#define OPAQUE(variable) __asm__("" : "+r"(variable))
 
-/* A block is a lane's worth of rows, and a vector's worth of columns. */
-VEC_INLINE void transpose_blocks(const struct tmi_tile *tile, size_t size)
+struct pitch {
+	ptrdiff_t one, three;
+};
+
+VEC_INLINE struct pitch make_pitch(ptrdiff_t one)
 {
-	const ptrdiff_t side = (ptrdiff_t)(VEC_LANE_BYTES / size);
-	const struct tmi_tile t = *tile;
+	struct pitch pitch = { one, 3 * one };
 
-	for_each_block(row, t.rows, side)
-	{
-		for_each_block(col, t.cols, side * VEC_LANES)
-		{
-			const char *src = t.src + col * t.src_col + row * size;
-			char *dst = t.dst + row * t.dst_row + col * size;
-			vec_u8 v[VEC_LANE_BYTES];
+	OPAQUE(pitch.three);
+	return pitch;
+}
 
-			VEC_UNROLL
-			for (ptrdiff_t i = 0; i < side; i++)
-				v[i] = vec_load_lanes(src + i * t.src_col, side * t.src_col);
-			shuffle(v, side, size, __builtin_ctzl(side));
-			VEC_UNROLL
-			for (ptrdiff_t i = 0; i < side; i++)
-				vec_store(dst + i * t.dst_row, v[i]);
+VEC_INLINE ptrdiff_t offset_in_four(struct pitch pitch, ptrdiff_t i)
+{
+	OPAQUE(pitch.one);
+	return i % 4 == 3 ? pitch.three : i % 4 * pitch.one;
+}
+
+/* A block is a lane's worth of rows, and a vector's worth of columns. Returns the next block. */
+VEC_INLINE const char *load_block(vec_u8 v[VEC_LANE_BYTES], const char *src, struct pitch pitch,
+				  size_t size)
+{
+	const ptrdiff_t side = (ptrdiff_t)(VEC_LANE_BYTES / size), half = side / 2;
+	const char *lanes[VEC_LANES];
+	vec_u8 halves[VEC_LANE_BYTES];
+
+	VEC_UNROLL
+	for (ptrdiff_t lane = 0; lane < VEC_LANES; lane++) {
+		lanes[lane] = src;
+		src += side * pitch.one;
+		OPAQUE(src);
+	}
+	VEC_UNROLL
+	for (ptrdiff_t i = 0; i < side; i++) {
+		VEC_UNROLL
+		for (ptrdiff_t lane = 0; lane < VEC_LANES; lane++) {
+			lanes[lane] += i && i % 4 == 0 ? 4 * pitch.one : 0;
+			OPAQUE(lanes[lane]);
+		}
+		halves[i] = vec_join_lanes(lanes, offset_in_four(pitch, i));
+		/* Each half by itself, while it is in registers. */
+		if ((i + 1) % half == 0)
+			shuffle(&halves[i + 1 - half], half, size, __builtin_ctzl(half));
+	}
+	VEC_UNROLL
+	for (ptrdiff_t i = 0; i < side; i++)
+		v[i] = vec_zip(halves[i / 2], halves[half + i / 2], VEC_LANE_BYTES / 2, i % 2);
+	return src;
+}
+
+/* `blocks` side by side at a time, so that stores to one cache line follow each other. */
+VEC_INLINE const char *transpose_blocks(const char *src, struct pitch src_pitch, char *dst,
+					struct pitch dst_pitch, size_t size, ptrdiff_t blocks,
+					bool streams)
+{
+	vec_u8 v[TMI_CACHE_LINE / VEC_BYTES][VEC_LANE_BYTES];
+
+	VEC_UNROLL
+	for (ptrdiff_t block = 0; block < blocks; block++)
+		src = load_block(v[block], src, src_pitch, size);
+	VEC_UNROLL
+	for (ptrdiff_t i = 0; i < (ptrdiff_t)(VEC_LANE_BYTES / size); i++) {
+		dst += i && i % 4 == 0 ? 4 * dst_pitch.one : 0;
+		OPAQUE(dst);
+		VEC_UNROLL
+		for (ptrdiff_t block = 0; block < blocks; block++) {
+			char *const to = dst + offset_in_four(dst_pitch, i) + block * VEC_BYTES;
+
+			if (streams)
+				vec_stream(to, v[block][i]);
+			else
+				vec_store(to, v[block][i]);
 		}
 	}
+	return src;
+}
+
+/* A vector's worth of rows as well. It takes the fewest loads, but they should be aligned. */
+VEC_INLINE const char *transpose_square(const char *src, struct pitch src_pitch, char *dst,
+					struct pitch dst_pitch, size_t size)
+{
+	const ptrdiff_t side = (ptrdiff_t)(VEC_LANE_BYTES / size);
+	vec_u8 v[VEC_LANES][VEC_LANE_BYTES];
+	char *to[VEC_LANES];
+
+	VEC_UNROLL
+	for (ptrdiff_t lane = 0; lane < VEC_LANES; lane++) {
+		VEC_UNROLL
+		for (ptrdiff_t i = 0; i < side; i++)
+			v[lane][i] = vec_load(src + offset_in_four(src_pitch, i));
+		shuffle(v[lane], side, size, __builtin_ctzl(side));
+		to[lane] = dst + lane * side * dst_pitch.one;
+		src += side * src_pitch.one;
+		OPAQUE(src);
+		OPAQUE(to[lane]);
+	}
+	VEC_UNROLL
+	for (ptrdiff_t i = 0; i < side; i++) {
+		vec_u8 rows[VEC_LANES];
+
+		VEC_UNROLL
+		for (ptrdiff_t lane = 0; lane < VEC_LANES; lane++)
+			rows[lane] = v[lane][i];
+		vec_transpose_lanes(rows);
+		VEC_UNROLL
+		for (ptrdiff_t lane = 0; lane < VEC_LANES; lane++)
+			v[lane][i] = rows[lane];
+	}
+	VEC_UNROLL
+	for (ptrdiff_t i = 0; i < side * VEC_LANES; i++)
+		vec_store(to[i / side] + offset_in_four(dst_pitch, i % side),
+			  v[i / side][i % side]);
+	return src;
+}
+
+enum stride {
+	BLOCK,
+	LINE,
+	STREAMED_LINE,
+	SQUARE
+};
+
+VEC_INLINE void transpose_by(const struct tmi_tile *tile, size_t size, enum stride stride)
+{
+	const ptrdiff_t step = stride == BLOCK || stride == SQUARE ? VEC_BYTES : TMI_CACHE_LINE;
+	const ptrdiff_t height = (stride == SQUARE ? VEC_BYTES : VEC_LANE_BYTES) / (ptrdiff_t)size;
+	const struct pitch src_pitch = make_pitch(tile->src_col),
+			   dst_pitch = make_pitch(tile->dst_row);
+	const ptrdiff_t across = (ptrdiff_t)(tile->cols * size), last = across - step;
+	const ptrdiff_t src_last = last / (ptrdiff_t)size * tile->src_col,
+			pad = (ptrdiff_t)tile->pad;
+	const char *const src = tile->src;
+	char *const dst = tile->dst;
+
+	for_each_block(row, tile->rows, height)
+	{
+		const char *from = src + row * size;
+		char *to = dst + row * dst_pitch.one, *const final = to + last;
+
+		/* Zeros go first, so that they may reach into the elements. */
+		for (ptrdiff_t left = pad; unlikely(left > 0); left -= VEC_BYTES) {
+			char *zeros = to + across + left - VEC_BYTES;
+
+			VEC_UNROLL
+			for (ptrdiff_t i = 0; i < height; i++, zeros += dst_pitch.one) {
+				OPAQUE(zeros);
+				vec_store(zeros, (vec_u8){ 0 });
+			}
+		}
+		for (;; from = src + row * size + src_last, to = final) {
+			do {
+				if (stride == SQUARE)
+					from = transpose_square(from, src_pitch, to, dst_pitch,
+								size);
+				else
+					from = transpose_blocks(from, src_pitch, to, dst_pitch,
+								size, step / VEC_BYTES,
+								stride == STREAMED_LINE);
+				to += step;
+			} while (to <= final);
+			if (to == final + step)
+				break;
+		}
+	}
+}
+
+#define DEFINE_STRIDE(name, size, stride)             \
+	static void name(const struct tmi_tile *tile) \
+	{                                             \
+		transpose_by(tile, size, stride);     \
+	}
+
+DEFINE_STRIDE(blocks_of_1, 1, BLOCK)
+DEFINE_STRIDE(blocks_of_2, 2, BLOCK)
+DEFINE_STRIDE(blocks_of_4, 4, BLOCK)
+DEFINE_STRIDE(blocks_of_8, 8, BLOCK)
+DEFINE_STRIDE(lines_of_4, 4, LINE)
+DEFINE_STRIDE(lines_of_8, 8, LINE)
+DEFINE_STRIDE(squares_of_4, 4, SQUARE)
+DEFINE_STRIDE(squares_of_8, 8, SQUARE)
+DEFINE_STRIDE(streamed_lines_of_4, 4, STREAMED_LINE)
+
+static void far_lines_of_4(const struct tmi_tile *tile)
+{
+	((uintptr_t)tile->dst % TMI_CACHE_LINE ? lines_of_4 : streamed_lines_of_4)(tile);
+}
+
+static tmi_move_fn *choose_stride(const struct tmi_tile *tile)
+{
+	const size_t size = tile->size, across = tile->cols * size;
+
+	if (size < 4)
+		return size == 1 ? blocks_of_1 : blocks_of_2;
+	if (VEC_HAS_STREAM && tile->is_far && size == 4 && !tile->pad &&
+	    !(((size_t)tile->dst_row | across) % TMI_CACHE_LINE))
+		return far_lines_of_4;
+	/* Squares leave lines half written, which rows that evict each other cannot afford. */
+	if (VEC_LANES > 1 && tile->rows * size >= VEC_BYTES && tile->dst_row % 2048 &&
+	    (!(((uintptr_t)tile->src | (size_t)tile->src_col) % VEC_BYTES) || tile->rows >= 32))
+		return size == 4 ? squares_of_4 : squares_of_8;
+	if (VEC_BYTES < TMI_CACHE_LINE && across >= TMI_CACHE_LINE &&
+	    -across % TMI_CACHE_LINE < VEC_BYTES)
+		return size == 4 ? lines_of_4 : lines_of_8;
+	return size == 4 ? blocks_of_4 : blocks_of_8;
 }
 
 /*
@@ -125,6 +308,22 @@ VEC_INLINE void shuffle_thirds(vec_u8 v[3], const struct thirds *thirds, size_t 
 	}
 }
 
+/* Lane 0 of each vector, then lane 1 of each, and so on; as whole vectors where they make any. */
+VEC_INLINE void store_pixels(char *dst, vec_u8 *v, size_t width)
+{
+	const size_t pitch = width * VEC_LANE_BYTES, whole = width / VEC_LANES * VEC_LANES;
+
+	VEC_UNROLL
+	for (size_t i = 0; i < width; i++) {
+		if (i < whole && i % VEC_LANES == 0)
+			vec_transpose_lanes(&v[i]);
+		if (i < whole)
+			vec_store(dst + i % VEC_LANES * pitch + i / VEC_LANES * VEC_BYTES, v[i]);
+		else
+			vec_store_lanes(dst + i * VEC_LANE_BYTES, (ptrdiff_t)pitch, v[i]);
+	}
+}
+
 /* From planes to pixels of `width` elements, which are adjacent. Missing planes are zero. */
 VEC_INLINE void interleave(const struct tmi_tile *tile, size_t size, size_t width)
 {
@@ -144,10 +343,7 @@ VEC_INLINE void interleave(const struct tmi_tile *tile, size_t size, size_t widt
 			shuffle_thirds(v, &thirds, size, true);
 		else
 			shuffle(v, width, size, __builtin_ctzl(width));
-		VEC_UNROLL
-		for (size_t i = 0; i < width; i++)
-			vec_store_lanes(t.dst + row * size * width + i * VEC_LANE_BYTES,
-					(ptrdiff_t)width * VEC_LANE_BYTES, v[i]);
+		store_pixels(t.dst + row * size * width, v, width);
 	}
 }
 
@@ -260,9 +456,15 @@ static __attribute__((noinline)) void transpose_by_buffer(const struct tmi_tile 
 
 static void zero_padding(const struct tmi_tile *tile)
 {
+	char *const padding = tile->dst + tile->cols * tile->size;
+
 	if (tile->pad)
-		TMI_ISA_NAME(tmi_zero)
-	(tile->dst + tile->cols * tile->size, tile->pad, tile->rows, tile->dst_row);
+		TMI_ISA_NAME(tmi_zero)(padding, tile->pad, tile->rows, tile->dst_row);
+}
+
+static void transpose_to_pixels(const struct tmi_tile *tile)
+{
+	transpose_by_buffer(tile, true);
 }
 
 static void transpose_from_pixels(const struct tmi_tile *tile)
@@ -285,34 +487,28 @@ static void transpose_from_pixels(const struct tmi_tile *tile)
 		       tile->src + body.cols * pitch + row * size, size);
 }
 
-bool TMI_ISA_NAME(tmi_transpose)(const struct tmi_tile *tile)
+tmi_move_fn *TMI_ISA_NAME(tmi_choose_transpose)(const struct tmi_tile *tile)
 {
 	const size_t size = tile->size, across = tile->cols * size, down = tile->rows * size;
 	const size_t pitch = across + tile->pad;
 
 	if (size < 8 && down >= VEC_BYTES && tile->dst_row == (ptrdiff_t)pitch &&
-	    is_pixel_width(pitch, size)) {
-		pixel_kernels[size / 2][pitch >> size / 2].interleave(tile);
-	} else if (across >= VEC_BYTES && down >= VEC_LANE_BYTES) {
-		zero_padding(tile);
-		if (size == 4)
-			transpose_blocks(tile, 4);
-		else if (size == 1)
-			transpose_blocks(tile, 1);
-		else if (size == 2)
-			transpose_blocks(tile, 2);
-		else
-			transpose_blocks(tile, 8);
-	} else if (size < 8 && down >= VEC_BYTES && across < VEC_LANE_BYTES && tile->cols > 1) {
-		transpose_by_buffer(tile, true);
-	} else if (size < 8 && across >= VEC_BYTES && tile->rows > 1) {
-		transpose_from_pixels(tile);
-	} else {
-#ifdef TMI_NARROWER_NAME
-		return TMI_NARROWER_NAME(tmi_transpose)(tile);
-#else
-		return false;
-#endif
+	    is_pixel_width(pitch, size))
+		return pixel_kernels[size / 2][pitch >> size / 2].interleave;
+	if (across >= VEC_BYTES && down >= VEC_LANE_BYTES)
+		return choose_stride(tile);
+	if (size < 8 && across >= VEC_BYTES && tile->src_col == (ptrdiff_t)down && !tile->pad &&
+	    is_pixel_width(down, size))
+		return pixel_kernels[size / 2][tile->rows].deinterleave;
+	if (size < 8 && tile->cols * tile->rows >= ELEMENTS_WORTH_A_BUFFER) {
+		if (down >= VEC_BYTES && across < VEC_LANE_BYTES && tile->cols > 1)
+			return transpose_to_pixels;
+		if (across >= VEC_BYTES && tile->rows > 1)
+			return transpose_from_pixels;
 	}
-	return true;
+#ifdef TMI_NARROWER_NAME
+	return TMI_NARROWER_NAME(tmi_choose_transpose)(tile);
+#else
+	return NULL;
+#endif
 }

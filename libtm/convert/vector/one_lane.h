@@ -40,14 +40,18 @@ VEC_INLINE vec_u8 vec_select(vec_u8 mask, vec_u8 a, vec_u8 b)
 	return (mask & a) | (~mask & b);
 }
 
-VEC_INLINE vec_u8 vec_load_lanes(const char *from, __attribute__((unused)) ptrdiff_t step)
+VEC_INLINE vec_u8 vec_join_lanes(const char *const from[VEC_LANES], ptrdiff_t offset)
 {
-	return vec_load(from);
+	return vec_load(from[0] + offset);
 }
 
 VEC_INLINE void vec_store_lanes(char *to, __attribute__((unused)) ptrdiff_t step, vec_u8 value)
 {
 	vec_store(to, value);
+}
+
+VEC_INLINE void vec_transpose_lanes(__attribute__((unused)) vec_u8 v[VEC_LANES])
+{
 }
 
 VEC_INLINE void vec_stream(void *to, vec_u8 value)

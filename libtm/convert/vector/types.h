@@ -15,11 +15,11 @@
 #define VEC_CHUNK ((size_t)4 * VEC_FLOATS)
 
 /* Runs a statement for each vector of a chunk, which it knows as `i`. */
-#define VEC_EACH(...)                          \
-	do {                                   \
-		VEC_UNROLL                     \
-		for (size_t i = 0; i < 4; i++) \
-			__VA_ARGS__;           \
+#define VEC_EACH(...)                             \
+	do {                                      \
+		VEC_UNROLL                        \
+		for (ptrdiff_t i = 0; i < 4; i++) \
+			__VA_ARGS__;              \
 	} while (0)
 
 #define F32_INFINITY 0x7f800000
@@ -112,58 +112,43 @@ VEC_INLINE vec_i32 vec_round_saturated(vec_f32 value)
 	       ((value >= 0x1p31f) & INT32_MAX);
 }
 
-VEC_INLINE void vec_load_ints(enum tm_type type, const char *from, vec_i32 v[4])
+/* Vector i comes from `from + i * step`. */
+VEC_INLINE void vec_load_ints(enum tm_type type, const char *from, ptrdiff_t step, vec_i32 v[4])
 {
-	switch (type) {
-	case TM_BOOL:
-		VEC_EACH(v[i] = -(vec_load_8(from + i * VEC_FLOATS, false) > 0));
-		break;
-	case TM_I4:
-	case TM_I8:
-		VEC_EACH(v[i] = vec_load_8(from + i * VEC_FLOATS, true));
-		break;
-	case TM_U4:
-	case TM_U8:
-		VEC_EACH(v[i] = vec_load_8(from + i * VEC_FLOATS, false));
-		break;
-	case TM_I16:
-		VEC_EACH(v[i] = vec_load_16(from + i * VEC_BYTES / 2, true));
-		break;
-	case TM_U16:
-		VEC_EACH(v[i] = vec_load_16(from + i * VEC_BYTES / 2, false));
-		break;
-	default:
-		VEC_EACH(v[i] = (vec_i32)vec_load(from + i * VEC_BYTES));
-	}
+	if (type == TM_U8 || type == TM_U4)
+		VEC_EACH(v[i] = vec_load_8(from + i * step, false));
+	else if (type == TM_I8 || type == TM_I4)
+		VEC_EACH(v[i] = vec_load_8(from + i * step, true));
+	else if (type == TM_I32)
+		VEC_EACH(v[i] = (vec_i32)vec_load(from + i * step));
+	else if (type == TM_BOOL)
+		VEC_EACH(v[i] = -(vec_load_8(from + i * step, false) > 0));
+	else if (type == TM_I16)
+		VEC_EACH(v[i] = vec_load_16(from + i * step, true));
+	else
+		VEC_EACH(v[i] = vec_load_16(from + i * step, false));
 }
 
 /* Of any type, integers too. */
-VEC_INLINE void vec_load_floats(enum tm_type type, const char *from, vec_f32 v[4])
+VEC_INLINE void vec_load_floats(enum tm_type type, const char *from, ptrdiff_t step, vec_f32 v[4])
 {
 	vec_i32 ints[4];
 
-	switch (type) {
-	case TM_F32:
-		VEC_EACH(v[i] = (vec_f32)vec_load(from + i * VEC_BYTES));
-		break;
-	case TM_F16:
-		VEC_EACH(v[i] = vec_load_f16(from + i * VEC_BYTES / 2));
-		break;
-	case TM_BF16:
-		vec_load_ints(TM_U16, from, ints);
-		VEC_EACH(v[i] = (vec_f32)((vec_u32)ints[i] << 16));
-		break;
-	case TM_F8E4M3:
-		vec_load_ints(TM_U8, from, ints);
-		VEC_EACH(v[i] = vec_from_small_float(ints[i], SMALL_E4M3));
-		break;
-	case TM_F8E5M2:
-		vec_load_ints(TM_U8, from, ints);
-		VEC_EACH(v[i] = vec_from_small_float(ints[i], SMALL_E5M2));
-		break;
-	default:
-		vec_load_ints(type, from, ints);
+	if (type < TM_F16 || type > TM_F8E5M2) {
+		vec_load_ints(type, from, step, ints);
 		VEC_EACH(v[i] = vec_to_f32(ints[i]));
+	} else if (type == TM_F32) {
+		VEC_EACH(v[i] = (vec_f32)vec_load(from + i * step));
+	} else if (type == TM_F16) {
+		VEC_EACH(v[i] = vec_load_f16(from + i * step));
+	} else if (type == TM_BF16) {
+		VEC_EACH(v[i] = (vec_f32)((vec_u32)vec_load_16(from + i * step, false) << 16));
+	} else if (type == TM_F8E4M3) {
+		VEC_EACH(v[i] = vec_from_small_float(vec_load_8(from + i * step, false),
+						     SMALL_E4M3));
+	} else {
+		VEC_EACH(v[i] = vec_from_small_float(vec_load_8(from + i * step, false),
+						     SMALL_E5M2));
 	}
 }
 

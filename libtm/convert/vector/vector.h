@@ -6,8 +6,9 @@
  *	vec_zip(a, b, size, high)	in each lane, alternates the elements of a half of a and b
  *	vec_lookup(table, index)	in each lane, table[index], or 0 for an index of 0x80
  *	vec_select(mask, a, b)		a where a byte of the mask is all ones, b where it is zero
- *	vec_load_lanes(p, step)		lane k from p + k * step
- *	vec_store_lanes(p, step, v)
+ *	vec_join_lanes(p, offset)	lane k from p[k] + offset
+ *	vec_store_lanes(p, step, v)	lane k to p + k * step
+ *	vec_transpose_lanes(v)		swaps lane k of v[i] with lane i of v[k]
  *	vec_stream(p, v)		an aligned store past the caches; vec_stream_end() orders it
  *	vec_load_8(p, is_signed)	VEC_FLOATS integers, widened to 32 bits
  *	vec_load_16(p, is_signed)
@@ -97,6 +98,16 @@ VEC_INLINE vec_f32 vec_to_f32(vec_i32 value)
 #else
 #include "libtm/convert/vector/baseline.h"
 #endif
+
+VEC_INLINE vec_u8 vec_load_lanes(const char *from, ptrdiff_t step)
+{
+	const char *lanes[VEC_LANES];
+
+	VEC_UNROLL
+	for (ptrdiff_t lane = 0; lane < VEC_LANES; lane++)
+		lanes[lane] = from + lane * step;
+	return vec_join_lanes(lanes, 0);
+}
 
 /* `mask` is the result of a comparison. */
 VEC_INLINE vec_i32 vec_select_i32(vec_i32 mask, vec_i32 a, vec_i32 b)

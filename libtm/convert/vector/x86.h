@@ -29,13 +29,13 @@ VEC_INLINE vec_u8 vec_select(vec_u8 mask, vec_u8 a, vec_u8 b)
 	return (mask & a) | (~mask & b);
 }
 
-VEC_INLINE vec_u8 vec_load_lanes(const char *from, ptrdiff_t step)
+VEC_INLINE vec_u8 vec_join_lanes(const char *const from[VEC_LANES], ptrdiff_t offset)
 {
-	__m512i value = _mm512_castsi128_si512(x86_load_128(from));
+	__m512i value = _mm512_castsi128_si512(x86_load_128(from[0] + offset));
 
-	value = _mm512_inserti32x4(value, x86_load_128(from + step), 1);
-	value = _mm512_inserti32x4(value, x86_load_128(from + 2 * step), 2);
-	return (vec_u8)_mm512_inserti32x4(value, x86_load_128(from + 3 * step), 3);
+	value = _mm512_inserti32x4(value, x86_load_128(from[1] + offset), 1);
+	value = _mm512_inserti32x4(value, x86_load_128(from[2] + offset), 2);
+	return (vec_u8)_mm512_inserti32x4(value, x86_load_128(from[3] + offset), 3);
 }
 
 VEC_INLINE void vec_store_lanes(char *to, ptrdiff_t step, vec_u8 value)
@@ -49,6 +49,19 @@ VEC_INLINE void vec_store_lanes(char *to, ptrdiff_t step, vec_u8 value)
 VEC_INLINE void vec_stream(void *to, vec_u8 value)
 {
 	_mm512_stream_si512(to, (__m512i)value);
+}
+
+VEC_INLINE void vec_transpose_lanes(vec_u8 v[VEC_LANES])
+{
+	const __m512i low01 = _mm512_shuffle_i32x4((__m512i)v[0], (__m512i)v[1], 0x44);
+	const __m512i high01 = _mm512_shuffle_i32x4((__m512i)v[0], (__m512i)v[1], 0xee);
+	const __m512i low23 = _mm512_shuffle_i32x4((__m512i)v[2], (__m512i)v[3], 0x44);
+	const __m512i high23 = _mm512_shuffle_i32x4((__m512i)v[2], (__m512i)v[3], 0xee);
+
+	v[0] = (vec_u8)_mm512_shuffle_i32x4(low01, low23, 0x88);
+	v[1] = (vec_u8)_mm512_shuffle_i32x4(low01, low23, 0xdd);
+	v[2] = (vec_u8)_mm512_shuffle_i32x4(high01, high23, 0x88);
+	v[3] = (vec_u8)_mm512_shuffle_i32x4(high01, high23, 0xdd);
 }
 
 /* Packing works lane by lane. These two put the packed words of 4 or of 2 vectors in order. */
@@ -77,10 +90,11 @@ VEC_INLINE vec_u8 vec_select(vec_u8 mask, vec_u8 a, vec_u8 b)
 	return (vec_u8)_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)mask);
 }
 
-VEC_INLINE vec_u8 vec_load_lanes(const char *from, ptrdiff_t step)
+VEC_INLINE vec_u8 vec_join_lanes(const char *const from[VEC_LANES], ptrdiff_t offset)
 {
-	return (vec_u8)_mm256_inserti128_si256(_mm256_castsi128_si256(x86_load_128(from)),
-					       x86_load_128(from + step), 1);
+	return (vec_u8)_mm256_inserti128_si256(
+		_mm256_castsi128_si256(x86_load_128(from[0] + offset)),
+		x86_load_128(from[1] + offset), 1);
 }
 
 VEC_INLINE void vec_store_lanes(char *to, ptrdiff_t step, vec_u8 value)
@@ -92,6 +106,14 @@ VEC_INLINE void vec_store_lanes(char *to, ptrdiff_t step, vec_u8 value)
 VEC_INLINE void vec_stream(void *to, vec_u8 value)
 {
 	_mm256_stream_si256(to, (__m256i)value);
+}
+
+VEC_INLINE void vec_transpose_lanes(vec_u8 v[VEC_LANES])
+{
+	const __m256i a = (__m256i)v[0], b = (__m256i)v[1];
+
+	v[0] = (vec_u8)_mm256_permute2x128_si256(a, b, 0x20);
+	v[1] = (vec_u8)_mm256_permute2x128_si256(a, b, 0x31);
 }
 
 VEC_INLINE vec_u8 x86_order_4(x86_int packed)
