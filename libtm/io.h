@@ -55,16 +55,16 @@ struct tm_file_range {
 	uint64_t size; /* 0 for the rest of the tensor */
 };
 
-enum tm_route {
-	TM_ROUTE_AUTO,
-	TM_ROUTE_REGISTERED, /* the disk reaches the tensor, which io_uring has pinned once */
-	TM_ROUTE_DIRECT, /* the disk reaches the tensor */
-	TM_ROUTE_STAGED, /* the disk reaches small buffers, which are copied while it works */
-	TM_ROUTE_BUFFERED, /* through the page cache */
+enum tm_io_route {
+	TM_IO_AUTO,
+	TM_IO_REGISTERED, /* the disk reaches the tensor, which io_uring has pinned once */
+	TM_IO_DIRECT, /* the disk reaches the tensor */
+	TM_IO_STAGED, /* the disk reaches small buffers, which are copied while it works */
+	TM_IO_BUFFERED, /* through the page cache */
 };
 
 /* "registered", "direct" and so on. A static string, or NULL for a value that is no route. */
-TM_API const char *tm_route_name(enum tm_route route);
+TM_API const char *tm_io_route_name(enum tm_io_route route);
 
 struct tm_io_opts {
 	size_t struct_size;
@@ -75,7 +75,7 @@ struct tm_io_opts {
 	int (*progress)(void *context, uint64_t done, uint64_t total);
 	void *context;
 	/* Tried first, whatever is cached; where it cannot work, the later ones are. */
-	enum tm_route route;
+	enum tm_io_route route;
 	int timeout_ms; /* to wait for maps and devices to let go of the tensors; by default none */
 	/* At most this many work on a large transfer; by default up to 4. */
 	uint64_t threads;
@@ -83,10 +83,10 @@ struct tm_io_opts {
 
 struct tm_io_report {
 	size_t struct_size;
-	enum tm_route route; /* the one that carried most; TM_ROUTE_AUTO if nothing moved */
+	enum tm_io_route route; /* the one that carried most; TM_IO_AUTO if nothing moved */
 	uint32_t used_io_uring; /* 0 or 1 */
 	uint64_t bytes;
-	uint64_t route_bytes[TM_ROUTE_BUFFERED + 1];
+	uint64_t route_bytes[TM_IO_BUFFERED + 1];
 };
 
 /*

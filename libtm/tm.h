@@ -10,6 +10,7 @@
 #include <libtm/desc.h>
 #include <libtm/device.h>
 #include <libtm/factory.h>
+#include <libtm/io.h>
 #include <libtm/manager.h>
 #include <libtm/memory.h>
 #include <libtm/pixel.h>
@@ -17,5 +18,6 @@
 #include <libtm/preprocess.h>
 #include <libtm/registry.h>
 #include <libtm/tensor.h>
+#include <libtm/tensor_file.h>
 
 #endif

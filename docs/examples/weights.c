@@ -35,7 +35,7 @@ static void load(struct tm_tensor_file *file)
 
 	check(tm_tensor_file_load(file, names, 1, &opts, &weight, &report));
 	printf("%s: %s, read %s\n", tm_tensor_name(weight),
-	       tm_format_name(tm_tensor_desc(weight)->format), tm_route_name(report.route));
+	       tm_format_name(tm_tensor_desc(weight)->format), tm_io_route_name(report.route));
 	tm_tensor_unref(weight);
 }
 

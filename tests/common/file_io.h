@@ -84,27 +84,27 @@ FIXTURE_TEARDOWN(disk)
 #define WRITE_RANGE() tm_file_write(self->file, &self->range, 1, &self->opts, &self->report)
 
 /* Reads all of the file over zeros, and checks the bytes and the route that most of them took. */
-#define EXPECT_READS_BY(expected)                                                         \
-	do {                                                                              \
-		void *const data_ = tm_tensor_mutable_data(self->range.tensor);           \
-                                                                                          \
-		ASSERT_NE(NULL, data_);                                                   \
-		memset(data_, 0, FILE_SIZE);                                              \
-		ASSERT_OK(READ_RANGE());                                                  \
-		EXPECT_STREQ(tm_route_name(expected), tm_route_name(self->report.route)); \
-		EXPECT_EQ(FILE_SIZE, self->report.bytes);                                 \
-		EXPECT_EQ(0, memcmp(data_, self->bytes, FILE_SIZE));                      \
+#define EXPECT_READS_BY(expected)                                                               \
+	do {                                                                                    \
+		void *const data_ = tm_tensor_mutable_data(self->range.tensor);                 \
+                                                                                                \
+		ASSERT_NE(NULL, data_);                                                         \
+		memset(data_, 0, FILE_SIZE);                                                    \
+		ASSERT_OK(READ_RANGE());                                                        \
+		EXPECT_STREQ(tm_io_route_name(expected), tm_io_route_name(self->report.route)); \
+		EXPECT_EQ(FILE_SIZE, self->report.bytes);                                       \
+		EXPECT_EQ(0, memcmp(data_, self->bytes, FILE_SIZE));                            \
 	} while (0)
 
 /* The same the other way, over a file that is emptied first. */
-#define EXPECT_WRITES_BY(expected)                                                          \
-	do {                                                                                \
-		ASSERT_OK(tm_tensor_copy_from(self->range.tensor, self->bytes, FILE_SIZE)); \
-		ASSERT_EQ(0, ftruncate(tm_file_fd(self->file), 0));                         \
-		ASSERT_OK(WRITE_RANGE());                                                   \
-		EXPECT_STREQ(tm_route_name(expected), tm_route_name(self->report.route));   \
-		EXPECT_TRUE(file_holds(self->path.text, self->bytes, FILE_SIZE));           \
-		evict_file(self->path.text);                                                \
+#define EXPECT_WRITES_BY(expected)                                                              \
+	do {                                                                                    \
+		ASSERT_OK(tm_tensor_copy_from(self->range.tensor, self->bytes, FILE_SIZE));     \
+		ASSERT_EQ(0, ftruncate(tm_file_fd(self->file), 0));                             \
+		ASSERT_OK(WRITE_RANGE());                                                       \
+		EXPECT_STREQ(tm_io_route_name(expected), tm_io_route_name(self->report.route)); \
+		EXPECT_TRUE(file_holds(self->path.text, self->bytes, FILE_SIZE));               \
+		evict_file(self->path.text);                                                    \
 	} while (0)
 
 #endif

@@ -94,13 +94,13 @@ TEST_F(disk, contiguous_memory_refuses_to_be_pinned)
 
 TEST_F(disk, ordinary_memory_goes_direct_and_can_be_registered)
 {
-	const enum tm_route best = can_register_devices() ? TM_ROUTE_REGISTERED : TM_ROUTE_DIRECT;
+	const enum tm_io_route best = can_register_devices() ? TM_IO_REGISTERED : TM_IO_DIRECT;
 
 	USE_MEMORY(0);
-	EXPECT_READS_BY(TM_ROUTE_DIRECT);
+	EXPECT_READS_BY(TM_IO_DIRECT);
 	EXPECT_TRUE(self->report.used_io_uring);
-	EXPECT_WRITES_BY(TM_ROUTE_DIRECT);
-	self->opts.route = TM_ROUTE_REGISTERED;
+	EXPECT_WRITES_BY(TM_IO_DIRECT);
+	self->opts.route = TM_IO_REGISTERED;
 	EXPECT_READS_BY(best);
 	EXPECT_WRITES_BY(best);
 }
@@ -108,11 +108,11 @@ TEST_F(disk, ordinary_memory_goes_direct_and_can_be_registered)
 TEST_F(disk, contiguous_memory_is_staged)
 {
 	USE_MEMORY(TM_MEMORY_CONTIGUOUS);
-	EXPECT_READS_BY(TM_ROUTE_STAGED);
+	EXPECT_READS_BY(TM_IO_STAGED);
 	EXPECT_EQ(0, count_cached_bytes(self->path.text));
-	self->opts.route = TM_ROUTE_REGISTERED;
-	EXPECT_READS_BY(TM_ROUTE_STAGED);
-	EXPECT_WRITES_BY(TM_ROUTE_STAGED);
+	self->opts.route = TM_IO_REGISTERED;
+	EXPECT_READS_BY(TM_IO_STAGED);
+	EXPECT_WRITES_BY(TM_IO_STAGED);
 }
 
 TEST_F(disk, an_export_sees_what_was_read_and_its_import_is_staged)
@@ -124,16 +124,16 @@ TEST_F(disk, an_export_sees_what_was_read_and_its_import_is_staged)
 	ASSERT_OK(tm_tensor_export(self->tensor, TM_READ_WRITE, &fd, NULL));
 	mapping = mmap(NULL, FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	ASSERT_NE(MAP_FAILED, mapping);
-	EXPECT_READS_BY(TM_ROUTE_DIRECT);
+	EXPECT_READS_BY(TM_IO_DIRECT);
 	EXPECT_EQ(0, memcmp(mapping, self->bytes, FILE_SIZE));
 
 	ASSERT_OK(tm_tensor_from_dmabuf(fd, NULL, &self->range.tensor));
-	EXPECT_READS_BY(TM_ROUTE_STAGED);
+	EXPECT_READS_BY(TM_IO_STAGED);
 
 	/* Only the kernel's refusal shows that a bare pointer cannot be pinned. */
 	ASSERT_OK(tm_tensor_import(self->range.tensor, tm_source_host(mapping, FILE_SIZE)));
-	EXPECT_READS_BY(TM_ROUTE_STAGED);
-	EXPECT_WRITES_BY(TM_ROUTE_STAGED);
+	EXPECT_READS_BY(TM_IO_STAGED);
+	EXPECT_WRITES_BY(TM_IO_STAGED);
 	tm_tensor_unref(self->range.tensor);
 	munmap(mapping, FILE_SIZE);
 	close(fd);
@@ -158,7 +158,7 @@ TEST_F(disk, a_model_loads_into_contiguous_memory)
 					     .reserve = 4 << 20 },
 		&opts.allocator));
 	ASSERT_OK(tm_tensor_file_load(file, NULL, 1, &opts, &loaded, &self->report));
-	EXPECT_EQ(TM_ROUTE_STAGED, self->report.route);
+	EXPECT_EQ(TM_IO_STAGED, self->report.route);
 	EXPECT_EQ(0, memcmp(tm_tensor_data(loaded), self->bytes, FILE_SIZE));
 	tm_tensor_unref(loaded);
 	tm_allocator_destroy(opts.allocator);

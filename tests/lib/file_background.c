@@ -52,7 +52,7 @@ TEST_F(disk, progress_rises_to_the_total_or_cancels)
 	struct tm_file_range ranges[REPEATS];
 	struct tm_tensor *const tensor = repeat_file(ranges);
 
-	for (enum tm_route route = TM_ROUTE_DIRECT; route <= TM_ROUTE_BUFFERED; route++) {
+	for (enum tm_io_route route = TM_IO_DIRECT; route <= TM_IO_BUFFERED; route++) {
 		struct watch watch = { 0 };
 
 		attach(&watch, &self->opts);

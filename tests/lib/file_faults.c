@@ -39,14 +39,14 @@ static int deny(int call, int fd, int error)
 TEST_F(disk, threads_stand_in_for_io_uring)
 {
 	DISABLE_IO_URING();
-	EXPECT_READS_BY(TM_ROUTE_DIRECT);
+	EXPECT_READS_BY(TM_IO_DIRECT);
 	EXPECT_FALSE(self->report.used_io_uring);
 	EXPECT_EQ(0, count_cached_bytes(self->path.text));
-	self->opts.route = TM_ROUTE_REGISTERED;
-	EXPECT_WRITES_BY(TM_ROUTE_DIRECT);
-	self->opts.route = TM_ROUTE_STAGED;
-	EXPECT_READS_BY(TM_ROUTE_STAGED);
-	EXPECT_WRITES_BY(TM_ROUTE_STAGED);
+	self->opts.route = TM_IO_REGISTERED;
+	EXPECT_WRITES_BY(TM_IO_DIRECT);
+	self->opts.route = TM_IO_STAGED;
+	EXPECT_READS_BY(TM_IO_STAGED);
+	EXPECT_WRITES_BY(TM_IO_STAGED);
 }
 
 TEST_F(disk, a_late_refusal_of_o_direct_falls_back)
@@ -54,8 +54,8 @@ TEST_F(disk, a_late_refusal_of_o_direct_falls_back)
 	DISABLE_IO_URING();
 	ASSERT_EQ(0, deny(SYS_pread64, self->file->direct_fd, EINVAL));
 	ASSERT_EQ(0, deny(SYS_pwrite64, self->file->direct_fd, EINVAL));
-	EXPECT_READS_BY(TM_ROUTE_BUFFERED);
-	EXPECT_WRITES_BY(TM_ROUTE_BUFFERED);
+	EXPECT_READS_BY(TM_IO_BUFFERED);
+	EXPECT_WRITES_BY(TM_IO_BUFFERED);
 }
 
 TEST_F(disk, an_io_error_is_reported_and_lets_the_tensor_go)
@@ -63,7 +63,7 @@ TEST_F(disk, an_io_error_is_reported_and_lets_the_tensor_go)
 	DISABLE_IO_URING();
 	ASSERT_EQ(0, deny(SYS_pread64, self->file->direct_fd, EIO));
 	ASSERT_EQ(0, deny(SYS_pread64, self->file->fd, EIO));
-	for (enum tm_route route = TM_ROUTE_DIRECT; route <= TM_ROUTE_BUFFERED; route++) {
+	for (enum tm_io_route route = TM_IO_DIRECT; route <= TM_IO_BUFFERED; route++) {
 		self->opts.route = route;
 		EXPECT_FAILS(EIO, "data at byte", READ_RANGE());
 		EXPECT_EQ(0, self->report.bytes);
@@ -84,7 +84,7 @@ TEST_F(disk, a_file_that_shrinks_is_an_error)
 {
 	for (off_t size = (2 << 20) + 4096 + 1; size >= (2 << 20) + 4096; size--) {
 		ASSERT_EQ(0, truncate(self->path.text, size));
-		for (enum tm_route route = TM_ROUTE_AUTO; route <= TM_ROUTE_BUFFERED; route++) {
+		for (enum tm_io_route route = TM_IO_AUTO; route <= TM_IO_BUFFERED; route++) {
 			self->opts.route = route;
 			EXPECT_FAILS(ENODATA, "ends before byte", READ_RANGE());
 		}
@@ -100,7 +100,7 @@ TEST_F(disk, a_short_write_is_an_error)
 	ASSERT_OK(READ_RANGE());
 	ASSERT_EQ(0, setrlimit(RLIMIT_FSIZE, &limit));
 	self->range.size = (size_t)2 << 20;
-	for (enum tm_route route = TM_ROUTE_AUTO; route <= TM_ROUTE_BUFFERED; route++) {
+	for (enum tm_io_route route = TM_IO_AUTO; route <= TM_IO_BUFFERED; route++) {
 		self->opts.route = route;
 		EXPECT_FAILS(EFBIG, "at byte 1056768", WRITE_RANGE());
 	}
@@ -126,7 +126,7 @@ TEST_F(disk, signals_do_not_disturb_it)
 	ASSERT_EQ(0, timer_create(CLOCK_MONOTONIC, (struct sigevent *)&event, &timer));
 	ASSERT_EQ(0, timer_settime(timer, 0, &often, NULL));
 	while (interruptions < (int)test_rounds(100))
-		EXPECT_READS_BY(TM_ROUTE_DIRECT);
+		EXPECT_READS_BY(TM_IO_DIRECT);
 	timer_delete(timer);
 }
 

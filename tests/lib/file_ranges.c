@@ -16,7 +16,7 @@
 TEST_F(disk, a_cold_file_bypasses_the_page_cache)
 {
 	NEED_DIRECT_IO();
-	EXPECT_READS_BY(TM_ROUTE_DIRECT);
+	EXPECT_READS_BY(TM_IO_DIRECT);
 	EXPECT_EQ(have_io_uring(), self->report.used_io_uring);
 	EXPECT_EQ(0, count_cached_bytes(self->path.text));
 }
@@ -24,8 +24,8 @@ TEST_F(disk, a_cold_file_bypasses_the_page_cache)
 TEST_F(disk, a_cached_file_is_copied)
 {
 	ASSERT_TRUE(file_holds(self->path.text, self->bytes, FILE_SIZE));
-	EXPECT_READS_BY(TM_ROUTE_BUFFERED);
-	EXPECT_EQ(FILE_SIZE, self->report.route_bytes[TM_ROUTE_BUFFERED]);
+	EXPECT_READS_BY(TM_IO_BUFFERED);
+	EXPECT_EQ(FILE_SIZE, self->report.route_bytes[TM_IO_BUFFERED]);
 }
 
 TEST_F(disk, a_large_write_bypasses_the_page_cache)
@@ -39,7 +39,7 @@ TEST_F(disk, a_large_write_bypasses_the_page_cache)
 TEST_F(disk, each_route_can_be_asked_for)
 {
 	NEED_DIRECT_IO();
-	for (enum tm_route route = TM_ROUTE_DIRECT; route <= TM_ROUTE_BUFFERED; route++) {
+	for (enum tm_io_route route = TM_IO_DIRECT; route <= TM_IO_BUFFERED; route++) {
 		self->opts.route = route;
 		EXPECT_READS_BY(route);
 		EXPECT_WRITES_BY(route);
@@ -57,13 +57,13 @@ TEST_F(disk, memory_is_registered_as_far_as_the_limit_allows)
 	ASSERT_OK(tm_allocator_create(&opts, &allocator));
 	ASSERT_OK(tm_tensor_set_allocator(self->tensor, allocator));
 	tm_allocator_destroy(allocator);
-	self->opts.route = TM_ROUTE_REGISTERED;
-	EXPECT_READS_BY(TM_ROUTE_REGISTERED);
-	EXPECT_WRITES_BY(TM_ROUTE_REGISTERED);
+	self->opts.route = TM_IO_REGISTERED;
+	EXPECT_READS_BY(TM_IO_REGISTERED);
+	EXPECT_WRITES_BY(TM_IO_REGISTERED);
 
 	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &little));
 	ASSERT_EQ(0, getuid() ? 0 : seteuid(NOBODY));
-	EXPECT_READS_BY(TM_ROUTE_DIRECT);
+	EXPECT_READS_BY(TM_IO_DIRECT);
 	ASSERT_EQ(0, seteuid(getuid()));
 }
 
@@ -78,9 +78,9 @@ TEST_F(disk, a_reader_who_does_not_own_the_file_gets_the_same_routes)
 	ASSERT_EQ(0, chmod(self->scratch.folder, 0755) || chmod(self->path.text, 0644));
 	ASSERT_EQ(0, seteuid(NOBODY));
 	ASSERT_OK(tm_file_open(self->path.text, TM_FILE_READ, &self->file));
-	EXPECT_READS_BY(TM_ROUTE_DIRECT);
+	EXPECT_READS_BY(TM_IO_DIRECT);
 	ASSERT_TRUE(file_holds(self->path.text, self->bytes, FILE_SIZE));
-	EXPECT_READS_BY(TM_ROUTE_BUFFERED);
+	EXPECT_READS_BY(TM_IO_BUFFERED);
 	ASSERT_EQ(0, seteuid(0));
 }
 
@@ -91,7 +91,7 @@ TEST_F(disk, a_file_in_memory_is_copied)
 	ASSERT_EQ(FILE_SIZE, write(fd, self->bytes, FILE_SIZE));
 	tm_file_close(self->file);
 	ASSERT_OK(tm_file_from_fd(fd, &self->file));
-	EXPECT_READS_BY(TM_ROUTE_BUFFERED);
+	EXPECT_READS_BY(TM_IO_BUFFERED);
 	EXPECT_EQ(FILE_SIZE, lseek(fd, 0, SEEK_CUR));
 	close(fd);
 }
@@ -191,7 +191,7 @@ TEST_F(disk, nothing_is_a_valid_amount)
 	ASSERT_OK(READ_RANGE());
 	ASSERT_OK(WRITE_RANGE());
 	ASSERT_OK(tm_file_read(self->file, NULL, 0, NULL, &self->report));
-	EXPECT_EQ(TM_ROUTE_AUTO, self->report.route);
+	EXPECT_EQ(TM_IO_AUTO, self->report.route);
 	tm_tensor_unref(self->range.tensor);
 }
 

@@ -154,7 +154,7 @@ TEST_F(model, a_tensor_goes_direct_if_its_alignment_allows)
 		requirements.alignment = loose ? 8 : 0;
 		evict_file(self->path.text);
 		ASSERT_OK(LOAD(NULL, 2));
-		EXPECT_LT((1 + loose) * 1000000, self->report.route_bytes[TM_ROUTE_DIRECT]);
+		EXPECT_LT((1 + loose) * 1000000, self->report.route_bytes[TM_IO_DIRECT]);
 		EXPECT_EQ(0, (uintptr_t)tm_tensor_data(self->loaded[1]) % (loose ? 8 : 64));
 		EXPECT_TRUE(holds(self->loaded[1], self->saved[1]));
 		drop(self->loaded);

@@ -45,7 +45,8 @@ static inline struct tmi_fd_path tmi_fd_path(int fd)
 	return path;
 }
 
-static inline void tmi_report_add(struct tm_io_report *report, enum tm_route route, uint64_t bytes)
+static inline void tmi_report_add(struct tm_io_report *report, enum tm_io_route route,
+				  uint64_t bytes)
 {
 	report->bytes += bytes;
 	report->route_bytes[route] += bytes;

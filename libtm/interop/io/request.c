@@ -22,9 +22,9 @@ static size_t count_neighbours(const struct tm_transfer *transfer, size_t first)
 		TMI_REQUEST_SIZE;
 	size_t next = first + 1;
 
-	if (transfer->write || segments[first].route != TM_ROUTE_STAGED)
+	if (transfer->write || segments[first].route != TM_IO_STAGED)
 		return 1;
-	while (next < transfer->uncached.count && segments[next].route == TM_ROUTE_STAGED &&
+	while (next < transfer->uncached.count && segments[next].route == TM_IO_STAGED &&
 	       segments[next].offset - end_of(&segments[next - 1]) <= LARGEST_GAP &&
 	       end_of(&segments[next]) <= limit)
 		next++;
@@ -32,11 +32,11 @@ static size_t count_neighbours(const struct tm_transfer *transfer, size_t first)
 }
 
 static void set_route(const struct tm_transfer *transfer, struct tmi_request *request,
-		      enum tm_route route)
+		      enum tm_io_route route)
 {
 	request->route = route;
 	request->done = 0;
-	if (route == TM_ROUTE_STAGED && transfer->write)
+	if (route == TM_IO_STAGED && transfer->write)
 		memcpy(request->stage, request->segments->data, request->size);
 }
 
@@ -68,7 +68,7 @@ void tmi_segment_run_buffered(struct tm_transfer *transfer, const struct tmi_seg
 	if (err)
 		tmi_transfer_note(transfer, err);
 	else
-		transfer->route_bytes[TM_ROUTE_BUFFERED] += segment->size;
+		transfer->route_bytes[TM_IO_BUFFERED] += segment->size;
 }
 
 static void finish(struct tm_transfer *transfer, const struct tmi_request *request)
@@ -78,7 +78,7 @@ static void finish(struct tm_transfer *transfer, const struct tmi_request *reque
 	for (size_t i = 0; i < request->count; i++) {
 		const struct tmi_segment *const segment = &request->segments[i];
 
-		if (request->route == TM_ROUTE_STAGED && !transfer->write)
+		if (request->route == TM_IO_STAGED && !transfer->write)
 			memcpy(segment->data, request->stage + (segment->offset - request->offset),
 			       segment->size);
 		bytes += segment->size;
@@ -89,8 +89,8 @@ static void finish(struct tm_transfer *transfer, const struct tmi_request *reque
 /* The memory or the file system has turned out not to allow the route. */
 static bool fall_back(struct tm_transfer *transfer, struct tmi_request *request, int error)
 {
-	if (error == EFAULT && request->route != TM_ROUTE_STAGED) {
-		set_route(transfer, request, TM_ROUTE_STAGED);
+	if (error == EFAULT && request->route != TM_IO_STAGED) {
+		set_route(transfer, request, TM_IO_STAGED);
 		return true;
 	}
 	for (size_t i = 0; i < request->count; i++)

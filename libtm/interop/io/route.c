@@ -17,7 +17,7 @@ struct span {
 	size_t size;
 };
 
-const char *tm_route_name(enum tm_route route)
+const char *tm_io_route_name(enum tm_io_route route)
 {
 	static const char *const names[] = { "auto", "registered", "direct", "staged", "buffered" };
 
@@ -38,9 +38,9 @@ static size_t up_to_multiple(const struct span *span, uint64_t step)
 	return (size_t)MIN(span->size, step - span->offset % step);
 }
 
-static int enqueue(struct tm_transfer *transfer, struct span span, enum tm_route route)
+static int enqueue(struct tm_transfer *transfer, struct span span, enum tm_io_route route)
 {
-	const bool buffered = route == TM_ROUTE_BUFFERED;
+	const bool buffered = route == TM_IO_BUFFERED;
 	struct tmi_queue *const queue = buffered ? &transfer->buffered : &transfer->uncached;
 
 	queue->bytes += span.size;
@@ -70,25 +70,26 @@ static int enqueue(struct tm_transfer *transfer, struct span span, enum tm_route
 }
 
 /* The best route that this memory allows. */
-static enum tm_route route_for(const struct tm_transfer *transfer, const struct tmi_buffer *buffer)
+static enum tm_io_route route_for(const struct tm_transfer *transfer,
+				  const struct tmi_buffer *buffer)
 {
-	enum tm_route best = TM_ROUTE_REGISTERED;
+	enum tm_io_route best = TM_IO_REGISTERED;
 
 	if (buffer->imported || (buffer->arena && !(buffer->arena->capabilities & TM_CAN_PIN)))
-		best = TM_ROUTE_STAGED;
+		best = TM_IO_STAGED;
 	else if (!buffer->arena) /* it may be a driver's CMA, where a long-term pin never returns */
-		best = TM_ROUTE_DIRECT;
-	return MAX(best, transfer->opts.route ?: TM_ROUTE_DIRECT);
+		best = TM_IO_DIRECT;
+	return MAX(best, transfer->opts.route ?: TM_IO_DIRECT);
 }
 
 /*
  * The aligned middle can go straight to the tensor. Its ends are read as whole blocks and
  * trimmed, or are written through the page cache, which keeps the rest of their pages.
  */
-static int add_uncached(struct tm_transfer *transfer, struct span span, enum tm_route route)
+static int add_uncached(struct tm_transfer *transfer, struct span span, enum tm_io_route route)
 {
 	const struct tm_file *const file = transfer->file;
-	const enum tm_route ends = transfer->write ? TM_ROUTE_BUFFERED : TM_ROUTE_STAGED;
+	const enum tm_io_route ends = transfer->write ? TM_IO_BUFFERED : TM_IO_STAGED;
 	const uint64_t block =
 		MAX(file->offset_alignment, transfer->write ? (uint32_t)getpagesize() : 1);
 	const struct span head = take(&span, (size_t)MIN(span.size, -span.offset % block));
@@ -97,7 +98,7 @@ static int add_uncached(struct tm_transfer *transfer, struct span span, enum tm_
 	if (middle.size < SMALLEST_DIRECT)
 		route = ends;
 	else if ((uintptr_t)middle.data % file->memory_alignment)
-		route = TM_ROUTE_STAGED;
+		route = TM_IO_STAGED;
 	return enqueue(transfer, head, ends)		?:
 		       enqueue(transfer, middle, route) ?:
 							  enqueue(transfer, span, ends);
@@ -124,21 +125,21 @@ static bool is_cached(struct tm_transfer *transfer, const struct span *span, uin
 int tmi_transfer_add(struct tm_transfer *transfer, const struct tmi_buffer *buffer, char *data,
 		     uint64_t offset, size_t size, uint64_t batch_size)
 {
-	const bool automatic = transfer->opts.route == TM_ROUTE_AUTO;
-	const enum tm_route route = route_for(transfer, buffer);
+	const bool automatic = transfer->opts.route == TM_IO_AUTO;
+	const enum tm_io_route route = route_for(transfer, buffer);
 	struct span span = { data, offset, size };
 	int err = 0;
 
-	if (route == TM_ROUTE_BUFFERED || transfer->file->direct_fd < 0 ||
+	if (route == TM_IO_BUFFERED || transfer->file->direct_fd < 0 ||
 	    (automatic && batch_size < TMI_DIRECT_MIN))
-		return enqueue(transfer, span, TM_ROUTE_BUFFERED);
+		return enqueue(transfer, span, TM_IO_BUFFERED);
 	if (!automatic || transfer->write)
 		return add_uncached(transfer, span, route);
 	while (span.size && !err) {
 		const struct span part = take(&span, up_to_multiple(&span, PROBE_SPAN));
 
 		err = is_cached(transfer, &part, batch_size) ?
-			      enqueue(transfer, part, TM_ROUTE_BUFFERED) :
+			      enqueue(transfer, part, TM_IO_BUFFERED) :
 			      add_uncached(transfer, part, route);
 	}
 	return err;

@@ -49,7 +49,7 @@ static void *work_uncached(void *argument)
 	struct tmi_request request = { .stage = worker->stage };
 
 	while (tmi_request_begin(transfer, &request)) {
-		request.route = MAX(request.route, TM_ROUTE_DIRECT);
+		request.route = MAX(request.route, TM_IO_DIRECT);
 		while (tmi_request_advance(transfer, &request, issue(transfer, &request)))
 			;
 		if (worker->leads)

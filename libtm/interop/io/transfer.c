@@ -76,7 +76,7 @@ static int prepare(struct tm_transfer *transfer, struct tm_file *file, bool writ
 		return tmi_fail(EBADF, "%s is not open for %s", file->name,
 				write ? "writing" : "reading");
 	err = tmi_sized_read(&transfer->opts, opts);
-	if (!err && !tm_route_name(transfer->opts.route))
+	if (!err && !tm_io_route_name(transfer->opts.route))
 		err = tmi_fail(EINVAL, "%d is no route", (int)transfer->opts.route);
 	for (size_t i = 0; i < count && !err; i++) {
 		err = check_range(transfer, &ranges[i]);

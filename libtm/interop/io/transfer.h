@@ -18,7 +18,7 @@ struct tmi_segment {
 	uint64_t offset; /* in the file */
 	uint32_t size;
 	uint16_t buffer; /* its index among io_uring's registered buffers */
-	uint8_t route; /* enum tm_route */
+	uint8_t route; /* enum tm_io_route */
 };
 
 struct tmi_queue {
@@ -39,7 +39,7 @@ struct tm_transfer {
 	uint64_t probed_start, probed_end; /* the part of the file that `cached` speaks of */
 	bool cached;
 
-	_Atomic uint64_t route_bytes[TM_ROUTE_BUFFERED + 1];
+	_Atomic uint64_t route_bytes[TM_IO_BUFFERED + 1];
 	uint64_t announced; /* to the progress callback */
 	bool used_io_uring;
 	_Atomic bool cancelled;
@@ -57,7 +57,7 @@ struct tm_transfer {
 struct tmi_request {
 	const struct tmi_segment *segments;
 	size_t count;
-	enum tm_route route;
+	enum tm_io_route route;
 	uint64_t offset;
 	uint32_t size; /* aligned for O_DIRECT */
 	uint32_t needed; /* up to the last byte that is wanted */
@@ -67,7 +67,7 @@ struct tmi_request {
 
 static inline char *tmi_request_memory(const struct tmi_request *request)
 {
-	return (request->route == TM_ROUTE_STAGED ? request->stage : request->segments->data) +
+	return (request->route == TM_IO_STAGED ? request->stage : request->segments->data) +
 	       request->done;
 }
 

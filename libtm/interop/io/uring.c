@@ -31,7 +31,7 @@ static void register_buffers(struct ring *ring)
 	for (size_t i = 0; buffers && i < queue->count; i++) {
 		struct tmi_segment *const segment = &queue->segments[i];
 
-		if (segment->route != TM_ROUTE_REGISTERED)
+		if (segment->route != TM_IO_REGISTERED)
 			continue;
 		if (last && (char *)last->iov_base + last->iov_len == segment->data &&
 		    last->iov_len + segment->size <= MAX_BUFFER_SIZE) {
@@ -40,7 +40,7 @@ static void register_buffers(struct ring *ring)
 			last = &buffers[count++];
 			*last = (struct iovec){ segment->data, segment->size };
 		} else {
-			segment->route = TM_ROUTE_DIRECT;
+			segment->route = TM_IO_DIRECT;
 		}
 		segment->buffer = (uint16_t)(count - 1);
 	}
@@ -54,14 +54,14 @@ static void issue(struct ring *ring, struct tmi_request *request)
 	const bool write = ring->transfer->write;
 	int operation = write ? IORING_OP_WRITE : IORING_OP_READ;
 
-	if (request->route == TM_ROUTE_REGISTERED && !ring->registered)
-		request->route = TM_ROUTE_DIRECT;
-	if (request->route == TM_ROUTE_REGISTERED)
+	if (request->route == TM_IO_REGISTERED && !ring->registered)
+		request->route = TM_IO_DIRECT;
+	if (request->route == TM_IO_REGISTERED)
 		operation = write ? IORING_OP_WRITE_FIXED : IORING_OP_READ_FIXED;
 	io_uring_prep_rw(operation, sqe, ring->transfer->file->direct_fd,
 			 tmi_request_memory(request), request->size - request->done,
 			 request->offset + request->done);
-	if (request->route == TM_ROUTE_REGISTERED)
+	if (request->route == TM_IO_REGISTERED)
 		sqe->buf_index = request->segments->buffer;
 	io_uring_sqe_set_data(sqe, request);
 	ring->in_flight++;

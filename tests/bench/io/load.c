@@ -170,8 +170,8 @@ static void compare_cold(struct job *job, bool every_route)
 	struct runner runners[] = {
 		{ .name = "read", .run = run_read },
 		{ .name = "", .run = run_fill },
-		{ .name = ", staged", .run = run_fill, .variant = TM_ROUTE_STAGED },
-		{ .name = ", registered", .run = run_fill, .variant = TM_ROUTE_REGISTERED },
+		{ .name = ", staged", .run = run_fill, .variant = TM_IO_STAGED },
+		{ .name = ", registered", .run = run_fill, .variant = TM_IO_REGISTERED },
 	};
 	const size_t count = every_route ? ARRAY_SIZE(runners) : 2;
 	double fio_ms;

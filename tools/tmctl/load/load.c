@@ -29,10 +29,10 @@ struct job {
 	double seconds;
 };
 
-static int parse_route(const char *name, enum tm_route *route)
+static int parse_route(const char *name, enum tm_io_route *route)
 {
-	for (*route = TM_ROUTE_AUTO; tm_route_name(*route); (*route)++)
-		if (!strcasecmp(name, tm_route_name(*route)))
+	for (*route = TM_IO_AUTO; tm_io_route_name(*route); (*route)++)
+		if (!strcasecmp(name, tm_io_route_name(*route)))
 			return EXIT_OK;
 	return fail_usage("--route is auto, registered, direct, staged or buffered, not '%s'",
 			  name);
@@ -205,10 +205,10 @@ static void print_report(const struct job *job)
 
 	printf("loaded in %.1f ms, %s/s\nroute", job->seconds * 1e3,
 	       format_size((uint64_t)((double)report->bytes / job->seconds)).text);
-	for (enum tm_route route = TM_ROUTE_AUTO; tm_route_name(route); route++) {
+	for (enum tm_io_route route = TM_IO_AUTO; tm_io_route_name(route); route++) {
 		if (!report->route_bytes[route])
 			continue;
-		printf("%s %s %s", separator, tm_route_name(route),
+		printf("%s %s %s", separator, tm_io_route_name(route),
 		       format_size(report->route_bytes[route]).text);
 		separator = ",";
 	}
@@ -220,13 +220,13 @@ static json_t *report_as_json(const struct job *job)
 	const struct tm_io_report *const report = &job->report;
 	json_t *const routes = json_object();
 
-	for (enum tm_route route = TM_ROUTE_REGISTERED; tm_route_name(route); route++)
-		json_object_set_new(routes, tm_route_name(route),
+	for (enum tm_io_route route = TM_IO_REGISTERED; tm_io_route_name(route); route++)
+		json_object_set_new(routes, tm_io_route_name(route),
 				    json_integer((json_int_t)report->route_bytes[route]));
 	return json_pack("{sI sf sI ss so sb}", "bytes", (json_int_t)report->bytes, "seconds",
 			 job->seconds, "bytes_per_second",
 			 (json_int_t)((double)report->bytes / job->seconds), "route",
-			 report->bytes ? tm_route_name(report->route) : "none", "route_bytes",
+			 report->bytes ? tm_io_route_name(report->route) : "none", "route_bytes",
 			 routes, "io_uring", (int)report->used_io_uring);
 }
 
