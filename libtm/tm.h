@@ -4,12 +4,15 @@
 #define LIBTM_TM_H
 
 #include <libtm/allocator.h>
+#include <libtm/camera.h>
 #include <libtm/convert.h>
 #include <libtm/copy.h>
 #include <libtm/core.h>
 #include <libtm/desc.h>
 #include <libtm/device.h>
 #include <libtm/factory.h>
+#include <libtm/fence.h>
+#include <libtm/frame.h>
 #include <libtm/io.h>
 #include <libtm/manager.h>
 #include <libtm/memory.h>
@@ -17,6 +20,8 @@
 #include <libtm/plan.h>
 #include <libtm/preprocess.h>
 #include <libtm/registry.h>
+#include <libtm/ring.h>
+#include <libtm/socket.h>
 #include <libtm/tensor.h>
 #include <libtm/tensor_file.h>
 

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+# `make WITH_DRM=0` leaves out the calls of gpu.h and display.h, and needs no libdrm.
+
+WITH_DRM ?= 1
+ifeq ($(WITH_DRM),0)
+LIB_SOURCES := $(filter-out libtm/interop/drm/%,$(LIB_SOURCES))
+else
+LIB_LDLIBS += -ldrm
+$(BUILD)/obj/libtm/interop/drm/%.o: TM_CPPFLAGS += $(DRM_CFLAGS)
+endif

@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: MIT
+/* Between a driver's format and a frame descriptor. The driver always has the last word. */
+#include <inttypes.h>
+
+#include "libtm/interop/v4l2/camera.h"
+#include "libtm/memory/node.h"
+
+/* How far to look for a number of rows that also puts every plane at the alignment. */
+#define MOST_EXTRA_ROWS 4096
+
+/* Both APIs are spoken in the multi-planar one's terms. */
+static int format_ioctl(const struct tm_camera *camera, unsigned long command,
+			struct v4l2_pix_format_mplane *wide)
+{
+	struct v4l2_format format = { .type = camera->type };
+	struct v4l2_pix_format *const narrow = &format.fmt.pix;
+	int err;
+
+	if (tmi_camera_is_multiplanar(camera))
+		format.fmt.pix_mp = *wide;
+	else
+		*narrow = (struct v4l2_pix_format){
+			.width = wide->width,
+			.height = wide->height,
+			.pixelformat = wide->pixelformat,
+			.field = wide->field,
+			.bytesperline = wide->plane_fmt[0].bytesperline,
+			.priv = V4L2_PIX_FMT_PRIV_MAGIC,
+		};
+	err = tmi_camera_ioctl(camera, command, &format,
+			       command == VIDIOC_G_FMT ? "tell its format" : "set its format");
+	if (err)
+		return err;
+	if (tmi_camera_is_multiplanar(camera))
+		*wide = format.fmt.pix_mp;
+	else
+		*wide = (struct v4l2_pix_format_mplane){
+			.width = narrow->width,
+			.height = narrow->height,
+			.pixelformat = narrow->pixelformat,
+			.field = narrow->field,
+			.colorspace = narrow->colorspace,
+			.ycbcr_enc = (uint8_t)narrow->ycbcr_enc,
+			.quantization = (uint8_t)narrow->quantization,
+			.num_planes = 1,
+			.plane_fmt[0] = { narrow->sizeimage, narrow->bytesperline },
+		};
+	return 0;
+}
+
+static void read_colours(const struct v4l2_pix_format_mplane *format, struct tm_frame_desc *picture)
+{
+	const bool rgb = picture->format > TM_PIXEL_GREY && picture->format < TM_PIXEL_YUYV;
+	const unsigned int encoding = format->ycbcr_enc ?:
+					      V4L2_MAP_YCBCR_ENC_DEFAULT(format->colorspace);
+	const unsigned int quantization =
+		format->quantization ?:
+			V4L2_MAP_QUANTIZATION_DEFAULT(rgb, format->colorspace, encoding);
+
+	picture->range = quantization == V4L2_QUANTIZATION_FULL_RANGE ? TM_RANGE_FULL :
+									TM_RANGE_LIMITED;
+	if (picture->format < TM_PIXEL_YUYV)
+		return;
+	if (encoding == V4L2_YCBCR_ENC_601 || encoding == V4L2_YCBCR_ENC_XV601)
+		picture->matrix = TM_MATRIX_BT601;
+	else if (encoding == V4L2_YCBCR_ENC_709 || encoding == V4L2_YCBCR_ENC_XV709)
+		picture->matrix = TM_MATRIX_BT709;
+	else if (encoding == V4L2_YCBCR_ENC_BT2020)
+		picture->matrix = TM_MATRIX_BT2020;
+}
+
+/* A format may count padding, as 1088 rows for 1080. The compose rectangle does not. */
+static struct v4l2_rect visible_part(const struct tm_camera *camera,
+				     const struct v4l2_pix_format_mplane *format)
+{
+	struct v4l2_selection compose = { .type = camera->type, .target = V4L2_SEL_TGT_COMPOSE };
+	const struct v4l2_rect *const part = &compose.r;
+
+	if (!tmi_ioctl(camera->fd, VIDIOC_G_SELECTION, &compose) && !part->left && !part->top &&
+	    part->width && part->width <= format->width && part->height &&
+	    part->height <= format->height)
+		return *part;
+	return (struct v4l2_rect){ 0, 0, format->width, format->height };
+}
+
+static int read_picture(const struct tm_camera *camera, const struct v4l2_pix_format_mplane *format,
+			struct tm_frame_desc *picture)
+{
+	const struct v4l2_rect visible = visible_part(camera, format);
+	enum tm_pixel_format pixels;
+	int err = tm_pixel_format_from_v4l2(format->pixelformat, &pixels);
+
+	if (err)
+		return tmi_fail(-err, "%s: ask the camera for another", tm_error_message());
+	if (format->field == V4L2_FIELD_SEQ_TB || format->field == V4L2_FIELD_SEQ_BT)
+		return tmi_fail(ENOTSUP, "the camera stores one field after the other");
+	err = tm_frame_desc_init(picture, pixels, visible.width, visible.height) ?:
+		      tm_frame_desc_set_pitch(picture, format->plane_fmt[0].bytesperline,
+					      format->height);
+	if (err)
+		return err;
+	if (format->num_planes != tm_frame_desc_buffers(picture))
+		return tmi_fail(EPROTO, "the camera wants %u buffers for %s", format->num_planes,
+				tm_pixel_format_name(pixels));
+	for (unsigned int i = 0; i < format->num_planes; i++) {
+		picture->sizes[i] = format->plane_fmt[i].sizeimage;
+		if (i)
+			picture->planes[i].pitch = format->plane_fmt[i].bytesperline;
+	}
+	read_colours(format, picture);
+	return tm_frame_desc_check(picture);
+}
+
+/* V4L2 states no rule for pitches, but shows it in how it rounds one that is a byte too long. */
+static uint32_t probe_row_multiple(const struct tm_camera *camera,
+				   struct v4l2_pix_format_mplane format)
+{
+	const uint32_t pitch = format.plane_fmt[0].bytesperline++;
+	uint32_t step;
+
+	if (format_ioctl(camera, VIDIOC_TRY_FMT, &format) ||
+	    format.plane_fmt[0].bytesperline <= pitch)
+		return pitch;
+	step = format.plane_fmt[0].bytesperline - pitch;
+	return pitch % step ? pitch : step;
+}
+
+static int read_format(struct tm_camera *camera)
+{
+	struct v4l2_pix_format_mplane format = { 0 };
+	struct tm_frame_desc picture;
+	const int err = format_ioctl(camera, VIDIOC_G_FMT, &format) ?:
+				read_picture(camera, &format, &picture);
+
+	if (err)
+		return err;
+	camera->picture = picture;
+	camera->requirements = (struct tm_requirements){
+		.struct_size = sizeof(camera->requirements),
+		.row_multiple = probe_row_multiple(camera, format),
+		.min_size = picture.sizes[0],
+	};
+	/* The rule is the first plane's, and the narrower planes of I420 have half of it. */
+	if (tm_frame_desc_meets(&picture, &camera->requirements))
+		camera->requirements.row_multiple = picture.planes[1].pitch;
+	return 0;
+}
+
+/* Sets it only if the driver would take it as it is. */
+static int set_format(struct tm_camera *camera, const struct v4l2_pix_format_mplane *wanted)
+{
+	struct v4l2_pix_format_mplane offered = *wanted;
+	int err = format_ioctl(camera, VIDIOC_TRY_FMT, &offered);
+
+	if (err == -ENOTTY)
+		err = format_ioctl(camera, VIDIOC_S_FMT, &offered);
+	if (err)
+		return err;
+	if (offered.pixelformat != wanted->pixelformat || offered.width != wanted->width ||
+	    offered.height != wanted->height)
+		return tmi_fail(ENOTSUP, "the camera has no '%s' at %ux%u: it offers '%s' at %ux%u",
+				tmi_fourcc_text(wanted->pixelformat).text, wanted->width,
+				wanted->height, tmi_fourcc_text(offered.pixelformat).text,
+				offered.width, offered.height);
+	return format_ioctl(camera, VIDIOC_S_FMT, &offered);
+}
+
+/* A driver that has no compose rectangle refuses this, and read_format() shows the result. */
+static void set_visible_part(const struct tm_camera *camera, uint32_t width, uint32_t height)
+{
+	struct v4l2_selection compose = {
+		.type = camera->type,
+		.target = V4L2_SEL_TGT_COMPOSE,
+		.r = { 0, 0, width, height },
+	};
+
+	tmi_ioctl(camera->fd, VIDIOC_S_SELECTION, &compose);
+}
+
+static int ask_for(struct tm_camera *camera, const struct tm_camera_opts *opts)
+{
+	struct v4l2_pix_format_mplane now = { 0 }, wanted = { .field = V4L2_FIELD_NONE };
+	int err;
+
+	if (opts->format && !tm_pixel_format_to_v4l2(opts->format))
+		return tmi_fail(EINVAL, "%d is no pixel format", (int)opts->format);
+	err = format_ioctl(camera, VIDIOC_G_FMT, &now);
+	if (err)
+		return err;
+	wanted.pixelformat = tm_pixel_format_to_v4l2(opts->format) ?: now.pixelformat;
+	wanted.width = opts->width ?: visible_part(camera, &now).width;
+	wanted.height = opts->height ?: visible_part(camera, &now).height;
+	err = set_format(camera, &wanted);
+	if (!err)
+		set_visible_part(camera, wanted.width, wanted.height);
+	return err;
+}
+
+int tmi_camera_configure(struct tm_camera *camera, const struct tm_camera_opts *opts)
+{
+	struct v4l2_streamparm rate = {
+		.type = camera->type,
+		.parm.capture.timeperframe = { 1, opts->frames_per_second },
+	};
+	int err = opts->format || opts->width || opts->height ? ask_for(camera, opts) : 0;
+
+	if (!err && opts->frames_per_second)
+		err = tmi_camera_ioctl(camera, VIDIOC_S_PARM, &rate, "set its frame rate");
+	return err ? err : read_format(camera);
+}
+
+/* V4L2 moves a later plane of a buffer only by giving the first more rows. */
+static uint32_t rows_for(const struct tm_frame_desc *padded, const struct tm_requirements *rules)
+{
+	struct tm_requirements placing = *rules;
+	struct tm_frame_desc tried = *padded;
+	uint32_t rows = padded->height;
+
+	if (!padded->planes[1].offset)
+		return rows;
+	placing.min_size = 0;
+	for (; rows < padded->height + MOST_EXTRA_ROWS; rows++)
+		if (!tm_frame_desc_set_pitch(&tried, padded->planes[0].pitch, rows) &&
+		    !tm_frame_desc_meets(&tried, &placing))
+			break;
+	return rows;
+}
+
+/* The driver's layout in buffers that are at least as large as `padded` has. */
+static int check_result(const struct tm_camera *camera, const struct tm_frame_desc *padded,
+			const struct tm_requirements *rules, struct tm_frame_desc *out)
+{
+	*out = camera->picture;
+	for (unsigned int i = 0; i < TM_MAX_PLANES; i++)
+		out->sizes[i] = MAX(out->sizes[i], padded->sizes[i]);
+	if (out->width != padded->width || out->height != padded->height)
+		return tmi_fail(ENOTSUP, "it makes the picture %ux%u", out->width, out->height);
+	return tm_frame_desc_meets(out, rules);
+}
+
+static int pad_format(struct tm_camera *camera, struct v4l2_pix_format_mplane format,
+		      const struct tm_frame_desc *padded, const struct tm_requirements *rules)
+{
+	int err;
+
+	format.height = MAX(format.height, rows_for(padded, rules));
+	for (unsigned int i = 0; i < format.num_planes; i++)
+		format.plane_fmt[i] =
+			(struct v4l2_plane_pix_format){ .bytesperline = padded->planes[i].pitch };
+	err = set_format(camera, &format);
+	if (err)
+		return err;
+	set_visible_part(camera, padded->width, padded->height);
+	return read_format(camera);
+}
+
+int tmi_camera_meet(struct tm_camera *camera, const struct tm_requirements *rules,
+		    struct tm_frame_desc *out)
+{
+	struct v4l2_pix_format_mplane before = { 0 };
+	struct tm_requirements joined = *rules;
+	struct tm_frame_desc padded, old;
+	int err = read_format(camera);
+
+	if (err)
+		return err;
+	padded = old = camera->picture;
+	err = tm_frame_desc_apply(&padded, rules);
+	if (err || !check_result(camera, &padded, rules, out))
+		return err;
+
+	err = tm_requirements_join(&joined, &camera->requirements) ?:
+		      tm_frame_desc_apply(&padded, &joined);
+	if (!err)
+		err = format_ioctl(camera, VIDIOC_G_FMT, &before);
+	if (err)
+		return err;
+	err = pad_format(camera, before, &padded, &joined) ?:
+		      check_result(camera, &padded, rules, out);
+	if (err != -ENOTSUP && err != -EINVAL)
+		return err;
+	err = tmi_fail(ENOTSUP, "the camera cannot pad its frames as required: %s",
+		       tm_error_message());
+	format_ioctl(camera, VIDIOC_S_FMT, &before);
+	set_visible_part(camera, old.width, old.height);
+	camera->picture = old;
+	return err;
+}

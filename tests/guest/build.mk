@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0-only
+TEST_PACKAGES += v4l-utils
