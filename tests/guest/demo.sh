@@ -1,0 +1,18 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# tmctl demo, with the real drivers.
+# shellcheck source=tests/common/tap.sh
+. tests/common/tap.sh
+tmctl=${BUILD:-build}/tmctl
+iommu=$([ "$TM_TEST_IOMMU" = 1 ] && echo on || echo off)
+
+all_steps() {
+	"$tmctl" demo --frames 8 >"$scratch/out" && cat "$scratch/out" &&
+		[ "$(grep -c '^[1-7]\. ' "$scratch/out")" = 7 ] &&
+		grep -q 'captured 8 NV12 frames' "$scratch/out" &&
+		grep -q "with the IOMMU $iommu" "$scratch/out"
+}
+
+check 'every step passes' all_steps
+check 'a missing folder is named' ends_with 1 /nowhere "$tmctl" demo --frames 1 --disk /nowhere
+finish
