@@ -156,6 +156,26 @@ uint64_t tmi_desc_origin(const struct tm_desc *desc);
 /* As tm_desc_offset(), but counted from the first element, and for an index that is in range. */
 int64_t tmi_desc_distance(const struct tm_desc *desc, const int64_t *index);
 
+/* Whether whole-byte elements fill a descriptor that is not empty, in order. */
+static inline bool tmi_desc_is_one_run(const struct tm_desc *desc)
+{
+	uint64_t run = tmi_type_bits[desc->type] / 8U;
+
+	for (int axis = desc->rank - 1; axis >= 0; axis--) {
+		if ((uint64_t)desc->strides[axis] != run)
+			return false;
+		run *= (uint64_t)desc->dims[axis];
+	}
+	return run && run == desc->size && desc->block == 1;
+}
+
+/* As the public calls, but `view` is not `desc`, and is overwritten even when they fail. */
+int tmi_desc_slice(const struct tm_desc *desc, const int64_t *origin, const int64_t *dims,
+		   struct tm_desc *view, uint64_t *offset);
+int tmi_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims,
+		     struct tm_desc *view);
+int tmi_desc_permute(const struct tm_desc *desc, const int *order, struct tm_desc *view);
+
 /* The axis whose steps are rows, or -1 if the whole tensor is one row. */
 int tmi_desc_row_axis(const struct tm_desc *desc);
 

@@ -5,58 +5,75 @@
 #include "libtm/base/error.h"
 #include "libtm/descriptor/descriptor.h"
 
-static int check_box(const struct tm_desc *desc, const int64_t *origin, const int64_t *dims)
+static __attribute__((cold, noinline)) int fail_outside(const struct tm_desc *desc,
+							const int64_t *origin, const int64_t *dims)
 {
-	if (desc->rank && (!origin || !dims))
+	return tmi_fail(ERANGE, "a slice of %s at %s is outside the shape %s",
+			tmi_shape_text(desc->rank, dims).text,
+			tmi_shape_text(desc->rank, origin).text,
+			tmi_shape_text(desc->rank, desc->dims).text);
+}
+
+int tmi_desc_slice(const struct tm_desc *restrict desc, const int64_t *origin, const int64_t *dims,
+		   struct tm_desc *restrict view, uint64_t *offset)
+{
+	uint64_t start = 0, size = tmi_desc_block_size(desc);
+	const int rank = desc->rank;
+	bool empty = false;
+
+	if (unlikely(!origin || !dims) && rank)
 		return tmi_fail(EINVAL, "a slice needs an origin and dimensions");
-	for (int axis = 0; axis < desc->rank; axis++)
-		if (!range_fits((uint64_t)origin[axis], (uint64_t)dims[axis],
-				(uint64_t)desc->dims[axis]))
-			return tmi_fail(ERANGE, "a slice of %s at %s is outside the shape %s",
-					tmi_shape_text(desc->rank, dims).text,
-					tmi_shape_text(desc->rank, origin).text,
-					tmi_shape_text(desc->rank, desc->dims).text);
-	if (desc->block > 1 && dims[desc->block_axis] &&
-	    origin[desc->block_axis] & (desc->block - 1))
-		return tmi_fail(EINVAL,
-				"axis %u is stored in blocks: start the slice at a multiple of %u",
-				desc->block_axis, desc->block);
+	*view = *desc;
+	for (int axis = 0; axis < rank; axis++) {
+		uint64_t first = (uint64_t)origin[axis], last = first + (uint64_t)dims[axis] - 1;
+		uint64_t stride = (uint64_t)desc->strides[axis];
+
+		if (unlikely(!range_fits(first, (uint64_t)dims[axis], (uint64_t)desc->dims[axis])))
+			return fail_outside(desc, origin, dims);
+		if (unlikely(desc->block > 1) && axis == desc->block_axis) {
+			if (dims[axis] && first & (desc->block - 1))
+				return tmi_fail(
+					EINVAL,
+					"axis %u is stored in blocks: start the slice at a multiple of %u",
+					desc->block_axis, desc->block);
+			first /= desc->block;
+			last /= desc->block;
+		}
+		if (unlikely(desc->strides[axis] < 0)) {
+			stride = -stride;
+			start += stride * (tmi_desc_steps(desc, axis) - 1 - last);
+		} else {
+			start += stride * first;
+		}
+		size += stride * (last - first);
+		empty |= !dims[axis];
+		view->dims[axis] = dims[axis];
+	}
+	if (unlikely(desc->quant.scales)) {
+		view->quant.scales += origin[desc->quant.axis];
+		if (desc->quant.zero_points)
+			view->quant.zero_points += origin[desc->quant.axis];
+	}
+	view->gaps = TM_GAPS_FOREIGN;
+	view->size = empty ? 0 : size;
+	*offset = empty ? 0 : start;
 	return 0;
+}
+
+static int give_view(int err, const struct tm_desc *view, struct tm_desc *out)
+{
+	if (!err)
+		*out = *view;
+	return err;
 }
 
 int tm_desc_slice(const struct tm_desc *desc, const int64_t *origin, const int64_t *dims,
 		  struct tm_desc *out, uint64_t *offset)
 {
-	const int err = tmi_desc_check_known(desc) ?: check_box(desc, origin, dims);
-	uint64_t start = 0, size;
-	bool empty = false;
+	struct tm_desc view;
 
-	if (err)
-		return err;
-	size = tmi_desc_block_size(desc);
-	if (out != desc)
-		*out = *desc;
-	for (int axis = 0; axis < desc->rank; axis++) {
-		const int shift = __builtin_ctz(tmi_desc_block_of(desc, axis));
-		const uint64_t stride = tmi_magnitude(desc->strides[axis]);
-		const uint64_t first = (uint64_t)origin[axis] >> shift;
-		const uint64_t last = (uint64_t)(origin[axis] + dims[axis] - 1) >> shift;
-
-		start += stride *
-			 (desc->strides[axis] < 0 ? tmi_desc_steps(desc, axis) - 1 - last : first);
-		size += stride * (last - first);
-		empty |= !dims[axis];
-		if (unlikely(out->quant.scales) && axis == out->quant.axis) {
-			out->quant.scales += origin[axis];
-			if (out->quant.zero_points)
-				out->quant.zero_points += origin[axis];
-		}
-		out->dims[axis] = dims[axis];
-	}
-	out->gaps = TM_GAPS_FOREIGN;
-	out->size = empty ? 0 : size;
-	*offset = empty ? 0 : start;
-	return 0;
+	return tmi_desc_check_known(desc) ?:
+		       give_view(tmi_desc_slice(desc, origin, dims, &view, offset), &view, out);
 }
 
 /* Copies the shape into `view`, with the unknown dimension worked out. */
@@ -164,46 +181,92 @@ static bool restride_dense(const struct tm_desc *desc, struct tm_desc *view)
 	return true;
 }
 
-int tm_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims, struct tm_desc *out)
+static __attribute__((noinline)) int reshape_any(const struct tm_desc *desc, int rank,
+						 const int64_t *dims, struct tm_desc *view)
 {
-	struct tm_desc view = *desc;
-	int err = tmi_desc_check_known(desc) ?: tmi_check_shape(desc->type, TM_PLAIN, rank, dims);
+	int err = tmi_check_shape(desc->type, TM_PLAIN, rank, dims);
 	bool done;
 
+	*view = *desc;
 	if (!err)
-		err = complete_shape(desc, rank, dims, &view);
+		err = complete_shape(desc, rank, dims, view);
 	if (err)
 		return err;
-	view.format = TM_PLAIN;
+	view->format = TM_PLAIN;
 	if (desc->quant.scales) {
-		view.quant.axis = surviving_axis(desc, desc->quant.axis, &view);
-		if (view.quant.axis < 0)
+		view->quant.axis = surviving_axis(desc, desc->quant.axis, view);
+		if (view->quant.axis < 0)
 			return tmi_fail(
 				EINVAL,
 				"axis %d has a scale for each index: keep it in the new shape",
 				desc->quant.axis);
 	}
 	if (desc->block == 1 && tmi_type_bits[desc->type] >= 8 && tmi_desc_count(desc))
-		done = restride(desc, &view);
+		done = restride(desc, view);
 	else
-		done = (tm_desc_is_dense(desc) && restride_dense(desc, &view)) ||
-		       (desc->block > 1 && tmi_desc_count(desc) && restride_blocks(desc, &view));
+		done = (tm_desc_is_dense(desc) && restride_dense(desc, view)) ||
+		       (desc->block > 1 && tmi_desc_count(desc) && restride_blocks(desc, view));
 	if (!done)
 		return tmi_fail(ENOTSUP, "no strides show this %s as %s: copy it to a dense tensor",
 				tmi_shape_text(desc->rank, desc->dims).text,
-				tmi_shape_text(rank, view.dims).text);
-	*out = view;
+				tmi_shape_text(rank, view->dims).text);
 	return 0;
 }
 
-int tm_desc_permute(const struct tm_desc *desc, const int *order, struct tm_desc *out)
+/* The usual case: a run of elements gets a shape that has no zero in it. */
+static inline bool reshape_run(const struct tm_desc *restrict desc, int rank, const int64_t *dims,
+			       struct tm_desc *restrict view)
 {
-	struct tm_desc view = *desc;
-	const int err = tmi_desc_check_known(desc);
+	uint64_t stride = tmi_type_bits[desc->type] / 8U, known = stride;
+	bool unknown = false;
+
+	if ((unsigned int)rank > TM_MAX_RANK || !dims || desc->quant.scales ||
+	    !tmi_desc_is_one_run(desc))
+		return false;
+	for (int axis = 0; axis < rank; axis++) {
+		if (dims[axis] == TM_UNKNOWN && !unknown)
+			unknown = true;
+		else if (dims[axis] <= 0 || __builtin_mul_overflow(known, dims[axis], &known))
+			return false;
+	}
+	if (unknown ? desc->size % known : desc->size != known)
+		return false;
+	*view = *desc;
+	memset(view->dims, 0, sizeof(view->dims));
+	memset(view->strides, 0, sizeof(view->strides));
+	view->format = TM_PLAIN;
+	view->rank = (int8_t)rank;
+	for (int axis = rank - 1; axis >= 0; axis--) {
+		const uint64_t dim = dims[axis] == TM_UNKNOWN ? desc->size / known :
+								(uint64_t)dims[axis];
+
+		view->dims[axis] = (int64_t)dim;
+		view->strides[axis] = (int64_t)stride;
+		stride *= dim;
+	}
+	return true;
+}
+
+int tmi_desc_reshape(const struct tm_desc *restrict desc, int rank, const int64_t *dims,
+		     struct tm_desc *restrict view)
+{
+	return reshape_run(desc, rank, dims, view) ? 0 : reshape_any(desc, rank, dims, view);
+}
+
+int tm_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims, struct tm_desc *out)
+{
+	struct tm_desc view;
+
+	return tmi_desc_check_known(desc) ?:
+		       give_view(tmi_desc_reshape(desc, rank, dims, &view), &view, out);
+}
+
+int tmi_desc_permute(const struct tm_desc *restrict desc, const int *order,
+		     struct tm_desc *restrict view)
+{
 	unsigned int seen = 0;
 
-	if (err)
-		return err;
+	*view = *desc;
 	for (int axis = 0; axis < desc->rank; axis++) {
 		const int from = order ? order[axis] : -1;
 
@@ -211,14 +274,21 @@ int tm_desc_permute(const struct tm_desc *desc, const int *order, struct tm_desc
 			return tmi_fail(EINVAL, "the order must list each of the %d axes once",
 					desc->rank);
 		seen |= 1u << from;
-		view.dims[axis] = desc->dims[from];
-		view.strides[axis] = desc->strides[from];
+		view->dims[axis] = desc->dims[from];
+		view->strides[axis] = desc->strides[from];
 		if (desc->block > 1 && from == desc->block_axis)
-			view.block_axis = (uint8_t)axis;
+			view->block_axis = (uint8_t)axis;
 		if (desc->quant.scales && from == desc->quant.axis)
-			view.quant.axis = axis;
+			view->quant.axis = axis;
 	}
-	view.format = TM_PLAIN;
-	*out = view;
+	view->format = TM_PLAIN;
 	return 0;
+}
+
+int tm_desc_permute(const struct tm_desc *desc, const int *order, struct tm_desc *out)
+{
+	struct tm_desc view;
+
+	return tmi_desc_check_known(desc) ?:
+		       give_view(tmi_desc_permute(desc, order, &view), &view, out);
 }
