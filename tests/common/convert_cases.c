@@ -2,16 +2,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "libtm/convert/isa.h"
 #include "libtm/descriptor/descriptor.h"
 #include "tests/common/convert_cases.h"
 #include "tests/common/convert_reference.h"
+#include "tests/common/guarded.h"
 #include "tests/common/random.h"
 
-#define ROOM (4 << 20)
+#define LARGEST_TENSOR (4 << 20)
 #define MARGIN 128 /* compared on the side that has no guard page */
 
 #define PICK(seed, ...)                                           \
@@ -25,8 +24,7 @@ enum area {
 	DST,
 	EXPECTED,
 	BEFORE,
-	ARRAYS,
-	AREAS = ARRAYS + 6
+	ARRAYS /* and five more */
 };
 
 struct trial {
@@ -39,23 +37,6 @@ struct trial {
 static bool one_in(uint64_t *seed, uint64_t chances)
 {
 	return !random_below(seed, chances);
-}
-
-/* `size` bytes that touch an inaccessible page, before them or after them. */
-static void *guarded(enum area area, size_t size, bool at_end)
-{
-	static char *areas[AREAS];
-	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
-
-	if (!areas[area]) {
-		char *map =
-			mmap(NULL, ROOM + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-		if (map == MAP_FAILED || mprotect(map + page, ROOM, PROT_READ | PROT_WRITE))
-			abort();
-		areas[area] = map + page;
-	}
-	return areas[area] + (at_end ? ROOM - size : 0);
 }
 
 static void fill_random(uint64_t *seed, char *bytes, size_t size)
@@ -331,7 +312,7 @@ int convert_check_random_layouts(int first, int last, size_t count)
 
 		/* A few are large enough to be cut into many tiles. */
 		random_pair(&trial, seed % 32 ? 6000 : 200000);
-		if (MAX(trial.src.size, trial.dst.size) <= ROOM - MARGIN)
+		if (MAX(trial.src.size, trial.dst.size) <= LARGEST_TENSOR)
 			failures += check(&trial, first, last);
 	}
 	return failures;

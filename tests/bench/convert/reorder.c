@@ -134,11 +134,39 @@ static void time_case(const struct case_group *group, const struct bench_case *w
 	free(job.dst);
 }
 
+/* On most processors oneDNN takes a hundred times as long for other types, which flatters a mean. */
+static bool is_tuned_everywhere(enum tm_type type)
+{
+	return type == TM_F32 || type == TM_I32 || type == TM_I8 || type == TM_U8;
+}
+
+/* Sums of logarithms. */
+struct means {
+	double logs[CONTENDERS];
+	unsigned int count;
+};
+
+static void add_to_means(struct means *means, const double *us)
+{
+	for (size_t i = 0; i < CONTENDERS; i++)
+		means->logs[i] += log(us[i]);
+	means->count++;
+}
+
+static void print_mean(const struct means *means, int peer, const char *label, const char *which)
+{
+	if (means->count > 1)
+		bench_row("us", exp(means->logs[TM] / means->count),
+			  peer == MEMCPY ? "memcpy" : onednn_name(),
+			  exp(means->logs[peer] / means->count), "%s: geometric mean of %u%s",
+			  label, means->count, which);
+}
+
 static void time_group(const struct case_group *group, const char *filter)
 {
 	const bool with_memcpy = group->with_memcpy && threads == 1;
-	double logs[CONTENDERS] = { 0 }, us[CONTENDERS], count = 0;
-	bool all_have_onednn = true;
+	struct means all = { 0 }, shared = { 0 }, tuned = { 0 };
+	double us[CONTENDERS];
 	char label[64];
 
 	snprintf(label, sizeof(label), "%s, %s%s", group->name, tm_convert_isa(),
@@ -148,23 +176,23 @@ static void time_group(const struct case_group *group, const char *filter)
 		if (!strstr(case_name(which), filter))
 			continue;
 		time_case(group, which, us);
-		if (us[ONEDNN] > 0)
+		add_to_means(&all, us);
+		if (us[ONEDNN] > 0) {
 			bench_row("us", us[TM], onednn_name(), us[ONEDNN], "%s: %s", label,
 				  case_name(which));
+			add_to_means(&shared, us);
+			if (is_tuned_everywhere(which->from) && is_tuned_everywhere(which->to))
+				add_to_means(&tuned, us);
+		}
 		if (with_memcpy || us[ONEDNN] == 0)
 			bench_row("us", us[TM], "memcpy", us[MEMCPY], "%s: %s", label,
 				  case_name(which));
-		all_have_onednn &= us[ONEDNN] > 0;
-		for (size_t i = 0; i < CONTENDERS; i++)
-			logs[i] += log(us[i]);
-		count++;
 	}
-	if (count > 1 && all_have_onednn)
-		bench_row("us", exp(logs[TM] / count), onednn_name(), exp(logs[ONEDNN] / count),
-			  "%s: geometric mean", label);
-	if (count > 1 && threads == 1)
-		bench_row("us", exp(logs[TM] / count), "memcpy", exp(logs[MEMCPY] / count),
-			  "%s: geometric mean", label);
+	print_mean(&shared, ONEDNN, label, "");
+	if (tuned.count < shared.count)
+		print_mean(&tuned, ONEDNN, label, ", no small floats");
+	if (threads == 1)
+		print_mean(&all, MEMCPY, label, "");
 }
 
 int main(int argc, char **argv)
