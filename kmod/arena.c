@@ -14,7 +14,7 @@
 struct tm_arena {
 	struct tm_memory *memory;
 	struct mutex lock; /* `exports` */
-	struct xarray exports;
+	struct rb_root exports;
 	/* Anonymous files share one, in which a decommit would zap other arenas' pages too. */
 	struct address_space mapping;
 };
@@ -274,7 +274,6 @@ static int arena_release(struct inode *inode, struct file *file)
 	struct tm_memory *memory = arena->memory;
 
 	tm_exports_abandon(&arena->exports, 0, memory->size);
-	xa_destroy(&arena->exports);
 	if (!tm_memory_is_fixed(memory))
 		take_pages_out(arena, 0, memory->size);
 	tm_uncharge(memory->owner, TM_ARENAS, 1);
@@ -322,7 +321,6 @@ static struct file *create_file(struct tm_owner *owner, const struct tm_ioc_aren
 		goto put_memory;
 
 	mutex_init(&arena->lock);
-	xa_init_flags(&arena->exports, XA_FLAGS_ACCOUNT);
 	address_space_init_once(&arena->mapping);
 	arena->mapping.host = file_inode(file);
 	arena->mapping.a_ops = &empty_aops;

@@ -36,26 +36,33 @@ static u64 end_of(const struct tm_export *export)
 	return export->offset + export->span->size;
 }
 
-static pgoff_t key_of(const struct tm_export *export)
+static struct tm_export *export_of(const struct rb_node *node)
 {
-	return (end_of(export) >> PAGE_SHIFT) - 1;
+	return rb_entry_safe(node, struct tm_export, node);
 }
 
-struct tm_export *tm_exports_next(struct xarray *table, u64 *next, u64 end)
+static bool comes_before(struct rb_node *node, const struct rb_node *other)
 {
-	unsigned long index = *next >> PAGE_SHIFT;
-	struct tm_export *export;
+	return export_of(node)->offset < export_of(other)->offset;
+}
 
-	if (*next >= end)
+struct tm_export *tm_exports_next(const struct rb_root *table, u64 *next, u64 end)
+{
+	struct rb_node *node = *next < end ? table->rb_node : NULL;
+	struct tm_export *first = NULL;
+
+	while (node) {
+		if (end_of(export_of(node)) > *next) {
+			first = export_of(node);
+			node = node->rb_left;
+		} else {
+			node = node->rb_right;
+		}
+	}
+	if (!first || first->offset >= end)
 		return NULL;
-	/* Usually one export is the whole range, and needs no search. */
-	export = xa_load(table, (end - 1) >> PAGE_SHIFT);
-	if (!export || export->offset > *next)
-		export = xa_find(table, &index, ULONG_MAX, XA_PRESENT);
-	if (!export || export->offset >= end)
-		return NULL;
-	*next = end_of(export);
-	return export;
+	*next = end_of(first);
+	return first;
 }
 
 static struct tm_export *create_export(struct tm_memory *memory, u64 offset, u64 size)
@@ -131,16 +138,13 @@ static void let_go(struct tm_export *export)
 	tm_export_put(export);
 }
 
-static void remove_range(struct xarray *table, u64 offset, u64 end, const struct tm_export *keep)
+static void remove_range(struct rb_root *table, u64 next, u64 end)
 {
 	struct tm_export *export;
-	unsigned long key;
 
-	xa_for_each_start(table, key, export, offset >> PAGE_SHIFT) {
-		if (export->offset >= end)
-			break;
-		if (export != keep)
-			let_go(xa_erase(table, key));
+	while ((export = tm_exports_next(table, &next, end))) {
+		rb_erase(&export->node, table);
+		let_go(export);
 		cond_resched();
 	}
 }
@@ -156,7 +160,7 @@ static int make_twin(struct tm_export *export, bool read_only)
 }
 
 /* Makes an export in place of the idle ones in its way, which stay if that fails. */
-static struct tm_export *add_export(struct xarray *table, struct tm_memory *memory, u64 offset,
+static struct tm_export *add_export(struct rb_root *table, struct tm_memory *memory, u64 offset,
 				    u64 size, bool read_only)
 {
 	struct tm_export *export, *old;
@@ -170,29 +174,24 @@ static struct tm_export *add_export(struct xarray *table, struct tm_memory *memo
 	if (IS_ERR(export))
 		return export;
 	err = make_twin(export, read_only);
-	if (!err) {
-		old = xa_store(table, key_of(export), export, GFP_KERNEL_ACCOUNT);
-		err = xa_err(old);
-	}
 	if (err) {
 		let_go(export);
 		return ERR_PTR(err);
 	}
-	if (old)
-		let_go(old);
-	remove_range(table, offset, end, export);
+	remove_range(table, offset, end);
+	rb_add(&export->node, table, comes_before);
 	return export;
 }
 
-struct dma_buf *tm_exports_get(struct xarray *table, struct tm_memory *memory,
+struct dma_buf *tm_exports_get(struct rb_root *table, struct tm_memory *memory,
 			       const struct tm_ioc_export *request, struct tm_blob **blob)
 {
-	u64 offset = request->offset, size = request->size;
-	struct tm_export *export = xa_load(table, ((offset + size) >> PAGE_SHIFT) - 1);
+	u64 offset = request->offset, size = request->size, next = offset;
+	struct tm_export *export = tm_exports_next(table, &next, offset + size);
 	bool read_only = request->flags & TM_EXPORT_READ_ONLY;
 	int err;
 
-	if (!export || export->offset != offset)
+	if (!export || export->offset != offset || export->span->size != size)
 		export = add_export(table, memory, offset, size, read_only);
 	err = PTR_ERR_OR_ZERO(export) ?: make_twin(export, read_only);
 	if (err)
@@ -204,7 +203,7 @@ struct dma_buf *tm_exports_get(struct xarray *table, struct tm_memory *memory,
 	return export->twins[read_only];
 }
 
-int tm_exports_reclaim(struct xarray *table, u64 offset, u64 size, u32 flags)
+int tm_exports_reclaim(struct rb_root *table, u64 offset, u64 size, u32 flags)
 {
 	u64 next = offset, end = offset + size;
 	struct tm_export *export;
@@ -215,7 +214,7 @@ int tm_exports_reclaim(struct xarray *table, u64 offset, u64 size, u32 flags)
 			return -EBUSY;
 
 	if (flags & TM_RECLAIM_DROP) {
-		remove_range(table, offset, end, NULL);
+		remove_range(table, offset, end);
 		return 0;
 	}
 	while ((export = tm_exports_next(table, &offset, end))) {
@@ -228,7 +227,7 @@ int tm_exports_reclaim(struct xarray *table, u64 offset, u64 size, u32 flags)
 	return 0;
 }
 
-int tm_exports_abandon(struct xarray *table, u64 offset, u64 size)
+int tm_exports_abandon(struct rb_root *table, u64 offset, u64 size)
 {
 	u64 next = offset, end = offset + size;
 	const struct tm_export *export;
@@ -236,6 +235,6 @@ int tm_exports_abandon(struct xarray *table, u64 offset, u64 size)
 	while ((export = tm_exports_next(table, &next, end)))
 		if (!export->idle && (export->offset < offset || end_of(export) > end))
 			return -EBUSY;
-	remove_range(table, offset, end, NULL);
+	remove_range(table, offset, end);
 	return 0;
 }

@@ -5,6 +5,7 @@
 
 #include <linux/dma-buf.h>
 #include <linux/dma-resv.h>
+#include <linux/rbtree.h>
 
 #include "memory.h"
 
@@ -25,6 +26,7 @@ struct tm_export {
 	struct dma_resv resv; /* shared by the twins */
 
 	/* Under the arena's lock: */
+	struct rb_node node;
 	struct dma_buf *twins[2]; /* indexed by "is read-only", and made on demand */
 	bool idle; /* reclaimed, and not exported since */
 	bool orphaned;
@@ -41,18 +43,15 @@ void tm_export_put(struct tm_export *export);
 /* Returns NULL for size 0, a blob for kfree(), or an ERR_PTR. */
 struct tm_blob *tm_blob_from_user(const void __user *bytes, u32 size);
 
-/*
- * These take the table, under the arena's lock, and a checked range. Exports never overlap, so the
- * table is indexed by their last pages.
- */
+/* These take the table, under the arena's lock, and a checked range. Exports never overlap. */
 
 /* Finds the first export that overlaps [*next, end), and moves *next past it. */
-struct tm_export *tm_exports_next(struct xarray *table, u64 *next, u64 end);
+struct tm_export *tm_exports_next(const struct rb_root *table, u64 *next, u64 end);
 
 /* Returns a reference, or an ERR_PTR. Swaps *blob, unless it is NULL, for the export's old one. */
-struct dma_buf *tm_exports_get(struct xarray *table, struct tm_memory *memory,
+struct dma_buf *tm_exports_get(struct rb_root *table, struct tm_memory *memory,
 			       const struct tm_ioc_export *request, struct tm_blob **blob);
-int tm_exports_reclaim(struct xarray *table, u64 offset, u64 size, u32 flags);
-int tm_exports_abandon(struct xarray *table, u64 offset, u64 size);
+int tm_exports_reclaim(struct rb_root *table, u64 offset, u64 size, u32 flags);
+int tm_exports_abandon(struct rb_root *table, u64 offset, u64 size);
 
 #endif

@@ -50,11 +50,9 @@ static int enter_write_combining(struct tm_memory *memory)
 	return 0;
 }
 
-static void free_backing(struct tm_memory *memory)
+static void free_block(struct tm_memory *memory)
 {
-	if (is_scattered(memory))
-		tm_pages_decommit(&memory->pages, 0, memory->size >> PAGE_SHIFT);
-	else
+	if (!is_scattered(memory))
 		tm_contiguous_free(&memory->block);
 }
 
@@ -70,7 +68,7 @@ static int alloc_fixed(struct tm_memory *memory, const struct tm_ioc_arena_creat
 		return err;
 	err = enter_write_combining(memory);
 	if (err)
-		free_backing(memory);
+		free_block(memory);
 	return err;
 }
 
@@ -111,7 +109,7 @@ struct tm_memory *tm_memory_create(struct tm_owner *owner,
 		      tm_last_address(request->address_bits));
 	err = tm_memory_is_fixed(memory) ? alloc_fixed(memory, request) : 0;
 	if (err) {
-		xa_destroy(&memory->pages.leaves);
+		tm_pages_destroy(&memory->pages);
 		kfree(memory);
 		return ERR_PTR(err);
 	}
@@ -125,9 +123,8 @@ static void free_memory(struct kref *ref)
 
 	if (has_cached_alias(memory))
 		leave_write_combining(memory, memory->size >> PAGE_SHIFT);
-	free_backing(memory);
-	/* A store that failed half-way leaves empty nodes. */
-	xa_destroy(&memory->pages.leaves);
+	free_block(memory);
+	tm_pages_destroy(&memory->pages);
 	tm_owner_put(memory->owner);
 	kfree(memory);
 }

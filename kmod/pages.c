@@ -10,7 +10,7 @@
 #define SPLIT_ORDER (const_ilog2(SZ_2M) - PAGE_SHIFT)
 #define COMPOUND_ORDER (const_ilog2(TM_COMMIT_BLOCK_MAX) - PAGE_SHIFT)
 
-/* Between calls no leaf is empty. */
+/* Between calls no leaf is empty, except perhaps the spare. */
 struct leaf {
 	struct page *pages[LEAF_PAGES];
 };
@@ -90,10 +90,19 @@ void tm_pages_unhold(struct tm_pages *pages, struct tm_run run)
 	flush_batch(&batch);
 }
 
-static void free_leaf_if_empty(struct tm_pages *pages, unsigned long number, struct leaf *leaf)
+static bool is_empty(const struct leaf *leaf)
 {
-	if (!memchr_inv(leaf, 0, sizeof(*leaf)))
-		kfree(xa_erase(&pages->leaves, number));
+	return leaf && !memchr_inv(leaf, 0, sizeof(*leaf));
+}
+
+/* The last leaf to empty stays, or a small commit would build and fell a whole branch. */
+static void retire_leaf(struct tm_pages *pages, unsigned long number, const struct leaf *leaf)
+{
+	if (number == pages->spare || !is_empty(leaf))
+		return;
+	if (is_empty(xa_load(&pages->leaves, pages->spare)))
+		kfree(xa_erase(&pages->leaves, pages->spare));
+	pages->spare = number;
 }
 
 void tm_pages_decommit(struct tm_pages *pages, pgoff_t first, pgoff_t end)
@@ -108,9 +117,16 @@ void tm_pages_decommit(struct tm_pages *pages, pgoff_t first, pgoff_t end)
 				unhold_page(&batch, leaf->pages[i]);
 			leaf->pages[i] = NULL;
 		}
-		free_leaf_if_empty(pages, number, leaf);
+		retire_leaf(pages, number, leaf);
 	}
 	flush_batch(&batch);
+}
+
+void tm_pages_destroy(struct tm_pages *pages)
+{
+	tm_pages_decommit(pages, 0, ULONG_MAX);
+	kfree(xa_load(&pages->leaves, pages->spare));
+	xa_destroy(&pages->leaves);
 }
 
 static unsigned long count_holes(struct tm_pages *pages, pgoff_t first, pgoff_t end)
@@ -262,7 +278,7 @@ int tm_pages_commit(struct tm_pages *pages, pgoff_t first, pgoff_t end, bool com
 		cond_resched();
 	}
 	for_each_leaf(pages, number, leaf, first, end)
-		free_leaf_if_empty(pages, number, leaf);
+		retire_leaf(pages, number, leaf);
 	tm_uncharge(pages->owner, TM_BYTES, (u64)holes << PAGE_SHIFT);
 	return err;
 }

@@ -16,6 +16,7 @@
 
 struct tm_pages {
 	struct xarray leaves;
+	unsigned long spare; /* the number of a leaf that may be empty */
 	struct tm_owner *owner;
 	gfp_t gfp;
 	u64 last_address;
@@ -28,6 +29,7 @@ struct tm_run {
 };
 
 void tm_pages_init(struct tm_pages *pages, struct tm_owner *owner, gfp_t gfp, u64 last_address);
+void tm_pages_destroy(struct tm_pages *pages);
 
 /* Ranges are [first, end). A commit fills every hole, or none. */
 int tm_pages_commit(struct tm_pages *pages, pgoff_t first, pgoff_t end, bool compound);
