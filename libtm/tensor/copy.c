@@ -74,19 +74,6 @@ static const char *alias_in_destination(const struct end *dst, const struct end 
 	return to->data + ((char *)src->data - from->data);
 }
 
-/* Whether whole-byte elements fill a descriptor that is not empty, in order. */
-static inline bool is_one_run(const struct tm_desc *desc)
-{
-	uint64_t run = tmi_type_bits[desc->type] / 8U;
-
-	for (int axis = desc->rank - 1; axis >= 0; axis--) {
-		if ((uint64_t)desc->strides[axis] != run)
-			return false;
-		run *= (uint64_t)desc->dims[axis];
-	}
-	return run && run == desc->size && desc->block == 1;
-}
-
 static inline bool is_identical(const struct tm_desc *a, const struct tm_desc *b)
 {
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a miss only takes the long way */
@@ -116,7 +103,8 @@ static int run_mapped(struct end *dst, struct end *src, const struct tm_conversi
 
 static int transfer(struct end *dst, struct end *src, const struct tm_convert_opts *opts)
 {
-	const bool plain = !opts && is_identical(dst->desc, src->desc) && is_one_run(dst->desc);
+	const bool plain = !opts && is_identical(dst->desc, src->desc) &&
+			   tmi_desc_is_one_run(dst->desc);
 	struct tm_conversion *conversion;
 	int err;
 
@@ -163,7 +151,7 @@ static inline int describe_raw(const struct tm_tensor *tensor, size_t size, stru
 	if (err)
 		return err;
 	raw->desc = user_of(tensor) ? &user_of(tensor)->desc : &tensor->desc;
-	if (!user_of(tensor) && !is_one_run(&tensor->desc)) {
+	if (!user_of(tensor) && !tmi_desc_is_one_run(&tensor->desc)) {
 		err = tm_tensor_user_desc(tensor, scratch);
 		if (err)
 			return err;

@@ -193,7 +193,7 @@ void tm_tensor_unref(struct tm_tensor *tensor)
 /* A view whose descriptor is still to be filled in. */
 static inline int begin_view(const struct tm_tensor *parent, struct tm_tensor **view)
 {
-	const int err = tmi_tensor_check_own(parent);
+	const int err = tmi_tensor_check_own(parent) ?: tmi_tensor_check_known(parent);
 
 	if (err)
 		return err;
@@ -226,7 +226,7 @@ int tm_tensor_slice(struct tm_tensor *parent, const int64_t *origin, const int64
 
 	if (err)
 		return err;
-	err = tm_desc_slice(&parent->desc, origin, dims, &view->desc, &offset);
+	err = tmi_desc_slice(&parent->desc, origin, dims, &view->desc, &offset);
 	return finish_view(err, parent, view, offset, out);
 }
 
@@ -238,8 +238,8 @@ int tm_tensor_reshape(struct tm_tensor *parent, int rank, const int64_t *dims,
 
 	if (err)
 		return err;
-	return finish_view(tm_desc_reshape(&parent->desc, rank, dims, &view->desc), parent, view, 0,
-			   out);
+	return finish_view(tmi_desc_reshape(&parent->desc, rank, dims, &view->desc), parent, view,
+			   0, out);
 }
 
 int tm_tensor_permute(struct tm_tensor *parent, const int *order, struct tm_tensor **out)
@@ -249,16 +249,15 @@ int tm_tensor_permute(struct tm_tensor *parent, const int *order, struct tm_tens
 
 	if (err)
 		return err;
-	return finish_view(tm_desc_permute(&parent->desc, order, &view->desc), parent, view, 0,
+	return finish_view(tmi_desc_permute(&parent->desc, order, &view->desc), parent, view, 0,
 			   out);
 }
 
 static int check_view(const struct tm_tensor *parent, const struct tm_desc *desc, uint64_t offset)
 {
-	int err = desc ? tmi_desc_check_known(desc) : tmi_fail(EINVAL, "the descriptor is NULL");
+	const int err = desc ? tmi_desc_check_known(desc) :
+			       tmi_fail(EINVAL, "the descriptor is NULL");
 
-	if (!err)
-		err = tmi_tensor_check_known(parent);
 	if (err)
 		return err;
 	if (!range_fits(offset, desc->size, parent->desc.size))
