@@ -161,6 +161,25 @@ TEST_F(model, a_tensor_goes_direct_if_its_alignment_allows)
 	}
 }
 
+/* Enough for a thread to allocate ahead of the reads. */
+TEST_F(model, a_large_model_loads_or_says_that_memory_ran_out)
+{
+	const TM_OPTS(tm_allocator_opts, small, .limit = 24 << 20);
+	struct tm_allocator *const roomy = self->opts.allocator;
+
+	for (enum tm_type type = TM_I32; type <= TM_F32; type++)
+		ADD(tm_type_name(type), type, TM_PLAIN, TM_DIMS(1 << 20, 1 + (type == TM_I32)));
+	SAVE_AND_OPEN(NULL);
+	self->opts.float_type = TM_F32;
+	ASSERT_OK(tm_allocator_create(&small, &self->opts.allocator));
+	EXPECT_FAILS(ENOMEM, "limit", LOAD(NULL, self->count));
+	tm_allocator_destroy(self->opts.allocator);
+	self->opts.allocator = roomy;
+	ASSERT_OK(LOAD(NULL, self->count));
+	for (size_t i = 0; i < self->count; i++)
+		EXPECT_TRUE(holds(self->loaded[i], self->saved[i]));
+}
+
 struct progress {
 	uint64_t done, total;
 	bool cancel;

@@ -2,16 +2,19 @@
 /* From a file's entries to tensors: those that need no conversion are read in one batch. */
 #include <stdlib.h>
 
-#include "libtm/allocator/allocator.h"
 #include "libtm/base/sized.h"
 #include "libtm/interop/files/tensor_file.h"
 #include "libtm/tensor/tensor.h"
+
+/* While allocation keeps the reads waiting, they start once this much is ready. */
+#define SMALLEST_BATCH (16 << 20)
 
 struct load {
 	struct tm_load_opts opts;
 	struct tmi_series series;
 	struct tmi_item *items;
 	size_t count;
+	struct tmi_supply *supply; /* NULL where the tensors are the caller's */
 };
 
 static int check_formats(const struct tm_load_opts *opts)
@@ -84,25 +87,48 @@ static int compare_offsets(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
+static int read_as_is(struct load *load, struct tm_file_range *ranges)
+{
+	size_t count = 0, taken = 0;
+	uint64_t bytes = 0;
+	int err = 0;
+
+	for (size_t i = 0; i < load->count && !err; i++) {
+		const struct tmi_item *const item = &load->items[i];
+
+		if (!item->as_is)
+			continue;
+		if (load->supply && bytes >= SMALLEST_BATCH && !tmi_supply_has(load->supply, i)) {
+			err = tmi_series_move(&load->series, tm_file_read, ranges + taken,
+					      count - taken);
+			taken = count;
+			bytes = 0;
+		}
+		if (load->supply && !err)
+			err = tmi_supply_await(load->supply, i);
+		ranges[count++] = (struct tm_file_range){ .tensor = item->tensor,
+							  .file_offset = item->entry->offset };
+		bytes += item->from.size;
+	}
+	return err ? err :
+		     tmi_series_move(&load->series, tm_file_read, ranges + taken, count - taken);
+}
+
 static int fill(struct load *load)
 {
 	struct tm_file_range *const ranges = calloc(load->count + 1, sizeof(*ranges));
-	size_t count = 0;
 	int err;
 
 	if (!ranges)
 		return tmi_fail_nomem();
 	qsort(load->items, load->count, sizeof(*load->items), compare_offsets);
-	for (const struct tmi_item *item = load->items; item < load->items + load->count; item++)
-		if (item->as_is)
-			ranges[count++] =
-				(struct tm_file_range){ .tensor = item->tensor,
-							.file_offset = item->entry->offset };
-	err = tmi_series_move(&load->series, tm_file_read, ranges, count);
+	if (load->supply)
+		tmi_supply_begin(load->supply, &load->series, load->items, load->count);
+	err = read_as_is(load, ranges) ?: tmi_stream_items(&load->series, load->items, load->count);
+	if (load->supply)
+		tmi_supply_end(load->supply);
 	free(ranges);
-	if (err || count == load->count)
-		return err;
-	return tmi_stream_items(&load->series, load->items, load->count);
+	return err;
 }
 
 int tm_tensor_file_read(struct tm_tensor_file *file, struct tm_tensor *const *tensors, size_t count,
@@ -143,63 +169,12 @@ static int create_tensor(const struct load *load, const struct tm_tensor_entry *
 	return err ? err : tm_tensor_create(&desc, &tensor_opts, out);
 }
 
-static void free_block(void *data, void *allocator)
-{
-	struct tm_block block;
-
-	if (!tm_allocator_find(allocator, data, &block))
-		tm_allocator_free(allocator, block.data);
-}
-
-/*
- * Many disks reach only memory that is aligned as the file offset is. Where the alignment that is
- * asked for allows, the tensor starts just so far into its block.
- */
-static int allocate_in_step(const struct tm_file *file, const struct tmi_item *item)
-{
-	struct tm_tensor *const tensor = item->tensor;
-	const struct tm_requirements *const requirements = tmi_tensor_requirements(tensor);
-	struct tm_allocator_info info = { .struct_size = sizeof(info) };
-	const size_t lead = (size_t)(item->entry->offset % file->memory_alignment);
-	struct tm_allocator *allocator = tensor->allocator;
-	uint64_t alignment = requirements ? requirements->alignment : 0;
-	int err = allocator ? 0 : tm_allocator_default(&allocator);
-	char *block;
-
-	if (!err)
-		err = tm_allocator_info(allocator, &info);
-	if (err)
-		return err;
-	if (!alignment || info.alignment > TM_MIN_ALIGNMENT)
-		alignment = MAX(alignment, info.alignment);
-	alignment = MAX(alignment, tmi_desc_element_alignment(&tensor->desc));
-	if (lead % alignment || alignment >= file->memory_alignment ||
-	    file->memory_alignment <= TM_MIN_ALIGNMENT || !(info.capabilities & TM_CAN_PIN) ||
-	    info.flags & TM_MEMORY_SHAREABLE)
-		return 0;
-	block = tm_allocator_malloc_aligned(allocator, lead + (size_t)item->to.size,
-					    file->memory_alignment, 0);
-	if (!block)
-		return -errno;
-	err = tm_tensor_set_data(tensor, block + lead, (size_t)item->to.size, free_block,
-				 allocator);
-	if (err)
-		tm_allocator_free(allocator, block);
-	return err;
-}
-
-static bool may_go_direct(const struct tm_file *file, const struct tmi_item *item)
-{
-	return item->as_is && file->direct_fd >= 0 && item->to.size >= TMI_DIRECT_MIN &&
-	       item->to.size < PTRDIFF_MAX &&
-	       !(item->tensor->flags & (TM_TENSOR_SHAREABLE | TM_TENSOR_NEVER_ALLOCATE));
-}
-
 int tm_tensor_file_load(struct tm_tensor_file *file, const char *const *names, size_t count,
 			const struct tm_load_opts *opts, struct tm_tensor **out,
 			struct tm_io_report *report)
 {
-	struct load load = { 0 };
+	struct tmi_supply supply;
+	struct load load = { .supply = &supply };
 	int err = begin(&load, file, out, count, opts);
 	struct tm_tensor **const made = err ? NULL : calloc(count + 1, sizeof(*made));
 
@@ -215,9 +190,6 @@ int tm_tensor_file_load(struct tm_tensor_file *file, const char *const *names, s
 		if (!err)
 			err = add_item(&load, entry, made[i]);
 	}
-	for (size_t i = 0; i < count && !err; i++)
-		if (may_go_direct(file->file, &load.items[i]))
-			err = allocate_in_step(file->file, &load.items[i]);
 	err = tmi_series_end(&load.series, err ? err : fill(&load), report);
 	for (size_t i = 0; made && i < count; i++) {
 		if (err) {

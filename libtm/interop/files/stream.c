@@ -228,14 +228,15 @@ static uint64_t capacity_for(const struct tmi_item *items, size_t count)
 	uint64_t thinnest = 0, all = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		const struct cut cut = cut_of(&items[i]);
+		struct cut cut;
 
 		if (items[i].as_is)
 			continue;
+		cut = cut_of(&items[i]);
 		thinnest = MAX(thinnest, cut.step_size * (uint64_t)cut.together);
 		all += items[i].from.size + BLOCK;
 	}
-	return MAX(thinnest, MIN(all, BATCH_SIZE)) + BLOCK;
+	return all ? MAX(thinnest, MIN(all, BATCH_SIZE)) + BLOCK : 0;
 }
 
 static int add_buffer(struct batch *batch, size_t capacity)
@@ -256,9 +257,12 @@ static int add_buffer(struct batch *batch, size_t capacity)
 int tmi_stream_items(struct tmi_series *series, const struct tmi_item *items, size_t count)
 {
 	const uint64_t capacity = capacity_for(items, count);
-	struct stream *const stream = capacity < PTRDIFF_MAX ? calloc(1, sizeof(*stream)) : NULL;
+	struct stream *stream;
 	int err;
 
+	if (!capacity)
+		return 0;
+	stream = capacity < PTRDIFF_MAX ? calloc(1, sizeof(*stream)) : NULL;
 	if (!stream)
 		return tmi_fail_nomem();
 	stream->series = series;

@@ -2,6 +2,9 @@
 #ifndef LIBTM_INTEROP_FILES_TENSOR_FILE_H
 #define LIBTM_INTEROP_FILES_TENSOR_FILE_H
 
+#include <pthread.h>
+#include <semaphore.h>
+
 #include "libtm/interop/files/header.h"
 #include "libtm/interop/io/file.h"
 
@@ -26,6 +29,28 @@ struct tmi_item {
 	struct tm_desc from, to;
 	bool as_is; /* the file has the very bytes that the tensor needs */
 };
+
+/* Allocates items in their order, on another thread if there is much to do. */
+struct tmi_supply {
+	const struct tm_file *file;
+	const struct tmi_item *items;
+	size_t count;
+	bool threaded;
+	pthread_t thread;
+	_Atomic bool stopped;
+	sem_t passed; /* once for each item that the thread has finished with */
+	size_t known; /* how many of those the reader has taken */
+};
+
+/* allocate.c */
+
+void tmi_supply_begin(struct tmi_supply *supply, const struct tmi_series *series,
+		      const struct tmi_item *items, size_t count);
+
+/* Whether tmi_supply_await() would not have to wait for the thread. */
+bool tmi_supply_has(struct tmi_supply *supply, size_t index);
+int tmi_supply_await(struct tmi_supply *supply, size_t index);
+void tmi_supply_end(struct tmi_supply *supply);
 
 /* series.c */
 

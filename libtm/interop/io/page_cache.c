@@ -7,8 +7,6 @@
 #include "libtm/base/util.h"
 #include "libtm/interop/io/file.h"
 
-#define SAMPLE_PAGES 8
-
 void tmi_file_open_window(struct tm_file *file)
 {
 	const size_t page = (size_t)getpagesize();
@@ -46,14 +44,9 @@ bool tmi_file_is_cached(const struct tm_file *file, uint64_t offset, uint64_t si
 {
 	const size_t page = (size_t)getpagesize();
 	const uint64_t middle = align_down(offset + size / 2, page);
-	const size_t pages = MIN(div_round_up(offset + size - middle, page), SAMPLE_PAGES);
-	unsigned char resident[SAMPLE_PAGES];
-	size_t found = 0;
+	unsigned char resident;
 
-	if (!range_fits(middle, pages * page, file->window_size) ||
-	    mincore((char *)file->window + middle, pages * page, resident))
+	if (middle >= file->window_size || mincore((char *)file->window + middle, page, &resident))
 		return reads_without_waiting(file, offset, size);
-	for (size_t i = 0; i < pages; i++)
-		found += resident[i] & 1;
-	return found == pages;
+	return resident & 1;
 }

@@ -2,9 +2,13 @@
 /* The life of one request, whoever issues it: staging, short counts, refusals and errors. */
 #include <inttypes.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "libtm/interop/io/transfer.h"
 
+#define CACHE_LINE 64
 /* Reading this much that nobody wants is cheaper than another request. */
 #define LARGEST_GAP (16 << 10)
 
@@ -71,6 +75,24 @@ void tmi_segment_run_buffered(struct tm_transfer *transfer, const struct tmi_seg
 		transfer->route_bytes[TM_IO_BUFFERED] += segment->size;
 }
 
+/* A large load would only flush the caches, and x86 saves fetching each line that it overwrites. */
+static void copy_past_caches(char *to, const char *from, size_t size)
+{
+#ifdef __SSE2__
+	const size_t head = MIN(size, -(uintptr_t)to % CACHE_LINE);
+	const size_t end = head + (size_t)align_down(size - head, CACHE_LINE);
+
+	memcpy(to, from, head);
+#pragma GCC unroll 4
+	for (size_t at = head; at < end; at += sizeof(__m128i))
+		_mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
+	_mm_sfence();
+	memcpy(to + end, from + end, size - end);
+#else
+	memcpy(to, from, size);
+#endif
+}
+
 static void finish(struct tm_transfer *transfer, const struct tmi_request *request)
 {
 	uint64_t bytes = 0;
@@ -79,7 +101,7 @@ static void finish(struct tm_transfer *transfer, const struct tmi_request *reque
 		const struct tmi_segment *const segment = &request->segments[i];
 
 		if (request->route == TM_IO_STAGED && !transfer->write)
-			memcpy(segment->data, request->stage + (segment->offset - request->offset),
+			copy_past_caches(segment->data, request->stage + (segment->offset - request->offset),
 			       segment->size);
 		bytes += segment->size;
 	}
