@@ -106,6 +106,29 @@ TEST_F(disk, a_short_write_is_an_error)
 	}
 }
 
+/* As on a file system without O_TMPFILE: libtm cannot see the nameless file in /proc. */
+TEST_F(disk, a_replacement_can_have_a_hidden_name)
+{
+#ifdef SYS_access
+	const int call = SYS_access;
+#else
+	const int call = SYS_faccessat;
+#endif
+
+	if (deny(call, ANY_FD, ENOENT))
+		SKIP(return, "needs seccomp");
+	for (int commit = 0; commit < 2; commit++) {
+		struct tm_file *file;
+
+		ASSERT_OK(tm_file_open(self->path.text, TM_FILE_REPLACE, &file));
+		EXPECT_EQ(2, scratch_count_files(&self->scratch));
+		ASSERT_OK(commit ? tm_file_commit(file) : 0);
+		tm_file_close(file);
+		EXPECT_EQ(1, scratch_count_files(&self->scratch));
+		EXPECT_TRUE(file_holds(self->path.text, self->bytes, commit ? 0 : FILE_SIZE));
+	}
+}
+
 static volatile sig_atomic_t interruptions;
 
 static void count_interruption(int number)

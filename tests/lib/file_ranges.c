@@ -73,6 +73,8 @@ TEST_F(disk, a_reader_who_does_not_own_the_file_gets_the_same_routes)
 	NEED_DIRECT_IO();
 	if (getuid())
 		SKIP(return, "needs root");
+	if (access("/proc/self/io", F_OK))
+		SKIP(return, "needs I/O accounting");
 	ASSERT_OK(tm_tensor_allocate(self->tensor));
 	tm_file_close(self->file);
 	ASSERT_EQ(0, chmod(self->scratch.folder, 0755) || chmod(self->path.text, 0644));

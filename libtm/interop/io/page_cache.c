@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Whether part of a file is in the page cache, where copying it beats reading the disk. */
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -30,14 +31,26 @@ void tmi_file_open_window(struct tm_file *file)
 	file->window_size = (size_t)past_end + page;
 }
 
-/* A miss may start to read the page, so the next call must not try the same one. */
-static bool reads_without_waiting(const struct tm_file *file, uint64_t offset, uint64_t size)
+static long blocks_read(void)
 {
+	struct rusage usage;
+
+	return getrusage(RUSAGE_THREAD, &usage) ? 0 : usage.ru_inblock;
+}
+
+/*
+ * A miss starts to read the page all the same. So a quick disk can make it look like a hit, and
+ * the next call must not try the same page.
+ */
+static bool reads_without_disk(const struct tm_file *file, uint64_t offset, uint64_t size)
+{
+	const uint64_t anywhere = offset + ((monotonic_ns() * 0x9e3779b97f4a7c15) >> 16) % size;
+	const long before = blocks_read();
 	char byte;
 	const struct iovec vector = { &byte, 1 };
-	const uint64_t anywhere = (monotonic_ns() * 0x9e3779b97f4a7c15) >> 16;
 
-	return preadv2(file->fd, &vector, 1, (off_t)(offset + anywhere % size), RWF_NOWAIT) == 1;
+	return preadv2(file->fd, &vector, 1, (off_t)anywhere, RWF_NOWAIT) == 1 &&
+	       blocks_read() == before;
 }
 
 bool tmi_file_is_cached(const struct tm_file *file, uint64_t offset, uint64_t size)
@@ -47,6 +60,6 @@ bool tmi_file_is_cached(const struct tm_file *file, uint64_t offset, uint64_t si
 	unsigned char resident;
 
 	if (middle >= file->window_size || mincore((char *)file->window + middle, page, &resident))
-		return reads_without_waiting(file, offset, size);
+		return reads_without_disk(file, offset, size);
 	return resident & 1;
 }

@@ -85,7 +85,8 @@ static void copy_past_caches(char *to, const char *from, size_t size)
 	memcpy(to, from, head);
 #pragma GCC unroll 4
 	for (size_t at = head; at < end; at += sizeof(__m128i))
-		_mm_stream_si128((__m128i *)(to + at), _mm_loadu_si128((const __m128i *)(from + at)));
+		_mm_stream_si128((__m128i *)(to + at),
+				 _mm_loadu_si128((const __m128i *)(from + at)));
 	_mm_sfence();
 	memcpy(to + end, from + end, size - end);
 #else
@@ -101,8 +102,9 @@ static void finish(struct tm_transfer *transfer, const struct tmi_request *reque
 		const struct tmi_segment *const segment = &request->segments[i];
 
 		if (request->route == TM_IO_STAGED && !transfer->write)
-			copy_past_caches(segment->data, request->stage + (segment->offset - request->offset),
-			       segment->size);
+			copy_past_caches(segment->data,
+					 request->stage + (segment->offset - request->offset),
+					 segment->size);
 		bytes += segment->size;
 	}
 	transfer->route_bytes[request->route] += bytes;

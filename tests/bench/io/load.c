@@ -141,6 +141,32 @@ static void run_load(void *context, int float_type)
 	tm_tensor_file_close(file);
 }
 
+static void run_save(void *context, int unused)
+{
+	const struct job *const job = context;
+
+	(void)unused;
+	bench_check(tm_tensor_file_save(job->path.text, job->tensors, job->count, NULL, NULL),
+		    "save");
+}
+
+static void run_write(void *context, int unused)
+{
+	const struct job *const job = context;
+	char temporary[sizeof(job->path.text) + 4];
+	int fd;
+
+	(void)unused;
+	snprintf(temporary, sizeof(temporary), "%s.new", job->path.text);
+	fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	for (size_t i = 0; i < job->count; i++)
+		if (write(fd, tm_tensor_data(job->tensors[i]), size_of(job, i)) !=
+		    (ssize_t)size_of(job, i))
+			err(1, "write");
+	if (fsync(fd) || close(fd) || rename(temporary, job->path.text))
+		err(1, "%s", temporary);
+}
+
 /* Gives the memory back to the kernel, so that the next run has to get it afresh. */
 static void unload(void *context)
 {
@@ -209,11 +235,20 @@ static void compare_allocating(struct job *job, bool cold)
 		print_rows(job, cold ? "cold" : "warm", &runners[i], &runners[0]);
 }
 
+static void compare_saving(struct job *job)
+{
+	struct runner runners[] = { { .name = "write, fsync, rename", .run = run_write },
+				    { .name = "", .run = run_save } };
+
+	race(job->path.text, true, runners, ARRAY_SIZE(runners), job, NULL);
+	print_rows(job, "save", &runners[1], &runners[0]);
+}
+
 static void bench_tensor(struct job *job)
 {
 	job->name = "1 GiB tensor";
 	add_tensor(job, 16384, 32768 - 1);
-	bench_check(tm_tensor_file_save(job->path.text, job->tensors, 1, NULL, NULL), "save");
+	run_save(job, 0);
 	find_offsets(job);
 	compare_cold(job, true);
 	compare_warm(job);
@@ -229,6 +264,7 @@ static void bench_model(struct job *job)
 	compare_allocating(job, true);
 	compare_warm(job);
 	compare_allocating(job, false);
+	compare_saving(job);
 }
 
 static struct scratch scratch;
