@@ -13,6 +13,23 @@ all_steps() {
 		grep -q "with the IOMMU $iommu" "$scratch/out"
 }
 
+# Another program keeps switching the camera to another pattern, until the demo notices.
+wrong_picture() {
+	local status=0
+	while [ ! -e "$scratch/noticed" ]; do
+		v4l2-ctl -d "$TM_TEST_CAMERA" -c test_pattern=4
+	done &
+	ends_with 1 'wrong byte in' "$tmctl" demo --frames 1000 || status=1
+	touch "$scratch/noticed"
+	wait
+	return $status
+}
+
 check 'every step passes' all_steps
 check 'a missing folder is named' ends_with 1 /nowhere "$tmctl" demo --frames 1 --disk /nowhere
+if [ "$TM_TEST_ARCH" = amd64 ]; then
+	check 'a wrong byte fails it' wrong_picture
+else
+	check 'a wrong byte fails it # SKIP needs amd64' true
+fi
 finish

@@ -62,21 +62,23 @@ static struct screen look_at(int fd)
 	return screen;
 }
 
-/* The first few may be of earlier pictures. */
+/* Each line has the number of a vertical blank and a CRC. Earlier pictures' may come late. */
 static unsigned long screen_crc(FIXTURE_DATA(display) * self)
 {
-	char path[128], line[64] = "";
+	drmVBlank next = { .request = { DRM_VBLANK_RELATIVE, 1, 0 } };
+	char path[128], line[64] = "", *crc = line;
 	int fd;
 
 	snprintf(path, sizeof(path), "/sys/kernel/debug/dri/%s/crtc-0/crc/data",
 		 getenv("TM_TEST_VKMS") + strlen("/dev/dri/card"));
-	if (tm_display_wait(self->display, PATIENCE_MS) || (fd = open(path, O_RDONLY)) < 0)
+	if (tm_display_wait(self->display, PATIENCE_MS) || drmWaitVBlank(self->fd, &next) ||
+	    (fd = open(path, O_RDONLY)) < 0)
 		return 0;
-	for (int i = 0; i < 3; i++)
-		if (read(fd, line, sizeof(line) - 1) <= 0)
-			return 0;
+	while (read(fd, line, sizeof(line) - 1) > 0 &&
+	       strtoul(line, &crc, 16) < next.reply.sequence)
+		;
 	close(fd);
-	return strtoul(strchr(line, ' '), NULL, 16);
+	return strtoul(crc, NULL, 16);
 }
 
 FIXTURE_SETUP(display)

@@ -146,8 +146,9 @@ TEST_F(ends, neither_the_cpu_nor_a_device_can_write_a_read_only_tensor)
 {
 	struct tm_device *device;
 	struct tm_gpu *gpu;
+	struct tm_tensor *again;
 	uint32_t handle;
-	int fd;
+	int fd, err;
 
 	ASSERT_OK(pass(self, self->sent, TM_READ));
 	EXPECT_EQ(-EACCES, tensor_fill(self->received, 1));
@@ -158,9 +159,16 @@ TEST_F(ends, neither_the_cpu_nor_a_device_can_write_a_read_only_tensor)
 	EXPECT_EQ(-EACCES,
 		  tm_device_begin(device, &(struct tm_use){ self->received, TM_WRITE }, 1, 0));
 	tm_device_close(device);
-	/* DRM maps whatever it imports for writing too, or where it does no DMA, not at all. */
+	/* DRM maps an import for writing. A later vgem maps nothing, and gains nothing. */
 	ASSERT_OK(tm_gpu_open(getenv("TM_TEST_VGEM"), &gpu));
-	EXPECT_FAILS(EACCES, "writable", tm_gpu_import(gpu, self->received, &handle, NULL));
+	err = tm_gpu_import(gpu, self->received, &handle, NULL);
+	if (err) {
+		EXPECT_FAILS(EACCES, "writable", err);
+	} else {
+		ASSERT_OK(tm_tensor_from_gpu(gpu, handle, 0, NULL, &again));
+		EXPECT_TRUE(tm_tensor_is_constant(again));
+		tm_tensor_unref(again);
+	}
 	tm_gpu_close(gpu);
 }
 

@@ -8,3 +8,9 @@ else
 LIB_LDLIBS += -ldrm
 $(BUILD)/obj/libtm/interop/drm/%.o: TM_CPPFLAGS += $(DRM_CFLAGS)
 endif
+
+# So that the libraries are linked again when the option changes.
+$(BUILD)/obj/libtm/interop/frame/codes.o: $(BUILD)/with-drm
+$(BUILD)/with-drm: check-drm-option
+	@mkdir -p $(@D) && { echo $(WITH_DRM) | cmp -s - $@ || echo $(WITH_DRM) >$@; }
+.PHONY: check-drm-option

@@ -273,7 +273,7 @@ int tmi_frame_claim(struct tm_frame *frame, const void *party, enum tm_access ac
 		err = tmi_buffer_claim(memory, &claim, deadline);
 		if (!err) {
 			claimed++;
-			err = tmi_buffer_hand_over(memory);
+			err = memory->prepared ? tmi_buffer_hand_over(memory) : 0;
 		}
 	}
 	if (err)

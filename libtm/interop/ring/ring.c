@@ -32,10 +32,8 @@ void tmi_ring_unlock(struct tm_ring *ring)
 	pthread_mutex_unlock(&ring->mutex);
 }
 
-void tmi_ring_unref(struct tm_ring *ring)
+static void free_ring(struct tm_ring *ring)
 {
-	if (--ring->references)
-		return;
 	for (unsigned int slot = 0; slot < ring->slot_count; slot++) {
 		if (ring->ready & tmi_slot_bit(slot))
 			tmi_frame_unclaim(ring->slots[slot], ring);
@@ -50,6 +48,15 @@ void tmi_ring_unref(struct tm_ring *ring)
 	free(ring);
 }
 
+void tmi_ring_unlock_and_unref(struct tm_ring *ring)
+{
+	const bool last = !--ring->references;
+
+	tmi_ring_unlock(ring);
+	if (last)
+		free_ring(ring);
+}
+
 void tm_ring_destroy(struct tm_ring *ring)
 {
 	if (!ring)
@@ -60,8 +67,7 @@ void tm_ring_destroy(struct tm_ring *ring)
 		ring->source->stop(ring->source);
 	while (ring->borrowers)
 		ring->borrowers->on_ring_destroyed(ring->borrowers);
-	tmi_ring_unlock(ring);
-	tmi_ring_unref(ring);
+	tmi_ring_unlock_and_unref(ring);
 }
 
 static int recycle(struct tm_ring *ring, unsigned int slot)
@@ -105,7 +111,8 @@ struct tm_frame *tmi_ring_hold(struct tm_ring *ring, unsigned int slot)
 {
 	withdraw(ring, slot);
 	ring->references++;
-	return tm_frame_ref(ring->slots[slot]);
+	atomic_store_explicit(&ring->slots[slot]->references, 1, memory_order_relaxed);
+	return ring->slots[slot];
 }
 
 void tmi_ring_discard(struct tm_ring *ring, unsigned int slot)
@@ -127,8 +134,7 @@ static void on_release(struct tm_frame *frame)
 
 	tmi_ring_lock(ring);
 	take_back(ring, frame);
-	tmi_ring_unlock(ring);
-	tmi_ring_unref(ring);
+	tmi_ring_unlock_and_unref(ring);
 }
 
 void tmi_ring_drop_frame(struct tm_ring *ring, struct tm_frame *frame)
@@ -220,7 +226,7 @@ int tmi_ring_create(struct tm_ring **out)
 		      tmi_fail_errno("cannot make a ring's fds") :
 		      tmi_ring_watch(ring, ring->alarm_fd);
 	if (err)
-		tmi_ring_unref(ring);
+		free_ring(ring);
 	else
 		*out = ring;
 	return err;

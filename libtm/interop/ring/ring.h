@@ -46,7 +46,6 @@ enum tmi_alarm {
 };
 
 struct tm_ring {
-	_Atomic unsigned int references; /* its owner's, and one for each held slot and consumer */
 	uint32_t generation;
 	int epoll_fd; /* the alarm, the source and the borrowers */
 	int alarm_fd;
@@ -55,6 +54,7 @@ struct tm_ring {
 	struct tmi_source *source; /* NULL if its owner fills it */
 
 	pthread_mutex_t mutex; /* for the rest */
+	unsigned int references; /* its owner's, and one for each held slot and consumer */
 	uint32_t ready, parked; /* a bit for each slot */
 	struct tmi_borrower *borrowers;
 	unsigned int watchers; /* threads that wait, and one more once the fd has been given out */
@@ -86,9 +86,9 @@ int tmi_ring_allocate(struct tm_ring *ring, const struct tm_frame_desc *picture,
 int tmi_ring_start(struct tm_ring *ring);
 
 int tmi_ring_check_own(const struct tm_ring *ring);
-void tmi_ring_unref(struct tm_ring *ring);
 void tmi_ring_lock(struct tm_ring *ring);
 void tmi_ring_unlock(struct tm_ring *ring);
+void tmi_ring_unlock_and_unref(struct tm_ring *ring);
 
 /* The rest need the lock, and a reference to the ring. */
 

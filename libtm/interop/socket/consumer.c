@@ -264,6 +264,5 @@ void tm_consumer_close(struct tm_consumer *consumer)
 		shut_down(consumer, SHUT_WR);
 	else
 		disconnect(&consumer->borrower);
-	tmi_ring_unlock(ring);
-	tmi_ring_unref(ring);
+	tmi_ring_unlock_and_unref(ring);
 }

@@ -43,6 +43,13 @@ static int find_type(struct tm_camera *camera, const char *path)
 	return 0;
 }
 
+static void free_camera(struct tm_camera *camera)
+{
+	if (camera->fd >= 0)
+		close(camera->fd);
+	free(camera);
+}
+
 int tm_camera_open(const char *path, const struct tm_camera_opts *user_opts, struct tm_camera **out)
 {
 	struct tm_camera_opts opts;
@@ -67,7 +74,7 @@ int tm_camera_open(const char *path, const struct tm_camera_opts *user_opts, str
 	else
 		err = find_type(camera, path) ?: tmi_camera_configure(camera, &opts);
 	if (err)
-		tm_camera_close(camera);
+		free_camera(camera);
 	else
 		*out = camera;
 	return err;
@@ -75,11 +82,8 @@ int tm_camera_open(const char *path, const struct tm_camera_opts *user_opts, str
 
 void tm_camera_close(struct tm_camera *camera)
 {
-	if (!camera || --camera->references)
-		return;
-	if (camera->fd >= 0)
-		close(camera->fd);
-	free(camera);
+	if (camera && !--camera->references)
+		free_camera(camera);
 }
 
 int tm_camera_fd(const struct tm_camera *camera)

@@ -91,7 +91,7 @@ static int read_picture(const struct tm_camera *camera, const struct v4l2_pix_fo
 	int err = tm_pixel_format_from_v4l2(format->pixelformat, &pixels);
 
 	if (err)
-		return tmi_fail(-err, "%s: ask the camera for another", tm_error_message());
+		return tmi_fail(ENOTSUP, "%s: ask the camera for another", tm_error_message());
 	if (format->field == V4L2_FIELD_SEQ_TB || format->field == V4L2_FIELD_SEQ_BT)
 		return tmi_fail(ENOTSUP, "the camera stores one field after the other");
 	err = tm_frame_desc_init(picture, pixels, visible.width, visible.height) ?:
@@ -128,7 +128,7 @@ static uint32_t probe_row_multiple(const struct tm_camera *camera,
 static int read_format(struct tm_camera *camera)
 {
 	struct v4l2_pix_format_mplane format = { 0 };
-	struct tm_frame_desc picture;
+	struct tm_frame_desc picture = { 0 };
 	const int err = format_ioctl(camera, VIDIOC_G_FMT, &format) ?:
 				read_picture(camera, &format, &picture);
 

@@ -18,32 +18,42 @@ enum {
 	NO_TEXT = 2
 };
 
-/* read() copies from the driver's own memory, so libtm has no part in the result. */
-static int read_picture(struct camera *camera, const char *path)
+static int set_up_vivid(int fd)
 {
 	struct v4l2_control bars = { VIVID_PATTERN, BARS_AT_100_PERCENT };
 	struct v4l2_control no_text = { VIVID_TEXT, NO_TEXT };
-	const int fd = open(path, O_RDWR | O_CLOEXEC);
-	int status = EXIT_OK;
+	int webcam = 0;
 
+	if (ioctl(fd, VIDIOC_S_INPUT, &webcam) || ioctl(fd, VIDIOC_S_CTRL, &bars) ||
+	    ioctl(fd, VIDIOC_S_CTRL, &no_text))
+		return fail("cannot set the camera to colour bars: %m");
+	return EXIT_OK;
+}
+
+/* read() copies from the driver's own memory, so libtm has no part in the result. */
+static int read_picture(struct camera *camera, int fd)
+{
 	camera->size = (size_t)tm_camera_describe(camera->device)->sizes[0];
 	camera->picture = malloc(camera->size);
-	if (fd < 0 || !camera->picture || ioctl(fd, VIDIOC_S_CTRL, &bars) ||
-	    ioctl(fd, VIDIOC_S_CTRL, &no_text) ||
-	    read(fd, camera->picture, camera->size) != (ssize_t)camera->size)
-		status = fail("cannot read a picture from %s: %m", path);
-	if (fd >= 0)
-		close(fd);
-	return status;
+	if (!camera->picture || read(fd, camera->picture, camera->size) != (ssize_t)camera->size)
+		return fail("cannot read a picture from the camera: %m");
+	return EXIT_OK;
 }
 
 int camera_open(struct camera *camera, const char *path)
 {
 	TM_OPTS(tm_camera_opts, opts, .format = TM_PIXEL_NV12, .width = 640, .height = 360,
 		.frames_per_second = 30);
+	const int fd = open(path, O_RDWR | O_CLOEXEC);
+	int status;
 
-	return check_call(tm_camera_open(path, &opts, &camera->device), "open the camera") ?:
-		       read_picture(camera, path);
+	if (fd < 0)
+		return fail("cannot open %s: %m", path);
+	status = set_up_vivid(fd) ||
+		 check_call(tm_camera_open(path, &opts, &camera->device), "open the camera") ||
+		 read_picture(camera, fd);
+	close(fd);
+	return status;
 }
 
 void camera_close(struct camera *camera)
