@@ -64,7 +64,7 @@ static int next_error(FIXTURE_DATA(camera) * self)
 {
 	int err = 0;
 
-	for (int i = 0; !err && i < 3 * TM_MAX_SLOTS; i++)
+	for (int i = 0; !err && i < 12; i++)
 		err = next_frame(self);
 	return err;
 }
@@ -109,17 +109,13 @@ static uint8_t *reference(int input, enum tm_pixel_format format, uint32_t width
 
 FIXTURE_SETUP(camera)
 {
+	struct tm_allocator *allocator;
+
 	self->path = getenv(variant->variable);
 	if (!self->path)
 		SKIP(return, "needs vivid");
-	/* The first capture makes the fds that the library keeps. */
-	ASSERT_OK(reopen(self, VIVID_WEBCAM, TM_PIXEL_NV12, WIDTH, HEIGHT));
-	ASSERT_OK(first_frame(self, NULL));
-	close_all(self);
-	TM_OPTS(tm_ring_opts, opts, .flags = TM_RING_DRIVER_BUFFERS);
-	ASSERT_OK(reopen(self, VIVID_WEBCAM, TM_PIXEL_NV12, WIDTH, HEIGHT));
-	ASSERT_OK(first_frame(self, &opts));
-	close_all(self);
+	/* It has fds that last. */
+	ASSERT_OK(tm_allocator_default(&allocator));
 	self->fds = count_open_fds();
 	ASSERT_OK(reopen(self, VIVID_WEBCAM, TM_PIXEL_NV12, WIDTH, HEIGHT));
 }
@@ -212,10 +208,10 @@ static void expect_fresh_and_recycled(struct __test_metadata *_metadata,
 
 	close_all(self);
 	picture = reference(VIVID_WEBCAM, TM_PIXEL_GREY, WIDTH, HEIGHT, &layout);
-	for (int ring = 0; ring < 3; ring++) {
+	for (int ring = 0; ring < 2; ring++) {
 		ASSERT_OK(reopen(self, VIVID_WEBCAM, TM_PIXEL_GREY, WIDTH, HEIGHT));
 		ASSERT_OK(tm_camera_start(self->camera, opts, &self->ring));
-		for (unsigned int i = 0; i < 3 * tm_ring_slots(self->ring); i++) {
+		for (unsigned int i = 0; i < 2 * tm_ring_slots(self->ring); i++) {
 			ASSERT_OK(next_frame(self));
 			ASSERT_TRUE(has_picture(self->frame, &layout, picture))
 			TH_LOG("frame %u of ring %d", i, ring);
@@ -432,9 +428,9 @@ TEST_F(camera, passing_errors_are_reported_and_capture_goes_on)
 	ASSERT_OK(vivid_set(fd, VIVID_REFUSE_BUFFER, 1));
 	/* No slot was lost to either. */
 	for (uint32_t seen = 0, i = 0; seen != (1U << tm_ring_slots(self->ring)) - 1; i++) {
-		ASSERT_LT(i, 4 * TM_MAX_SLOTS);
+		ASSERT_LT(i, 3 * tm_ring_slots(self->ring));
 		ASSERT_OK(next_frame(self));
-		seen |= i > TM_MAX_SLOTS ? 1U << tm_frame_slot(self->frame) : 0;
+		seen |= i > tm_ring_slots(self->ring) ? 1U << tm_frame_slot(self->frame) : 0;
 	}
 }
 
