@@ -5,7 +5,6 @@
 #include <sys/sysinfo.h>
 
 #include "libtm/allocator/cache.h"
-#include "libtm/allocator/table.h"
 #include "libtm/allocator/watch.h"
 #include "libtm/base/sized.h"
 
@@ -38,6 +37,7 @@ int tmi_allocator_new(struct tm_allocator **out)
 		return tmi_fail_nomem();
 	}
 	allocator = container_of(mapping + lead, struct tm_allocator, caches);
+	tmi_watch_roots(allocator, true);
 	allocator->generation = generation;
 	allocator->alignment_mask = TM_MIN_ALIGNMENT - 1;
 	allocator->limit = PTRDIFF_MAX / 2;
@@ -48,20 +48,15 @@ int tmi_allocator_new(struct tm_allocator **out)
 	return 0;
 }
 
-static size_t word_bytes(const struct tm_allocator *allocator)
-{
-	return (allocator->arena.size >> TMI_GRANULE_SHIFT) * sizeof(*allocator->words);
-}
-
 static void delete_allocator(struct tm_allocator *allocator)
 {
 	tmi_shared_destroy_all(allocator);
 	tmi_watch(allocator, TMI_WATCH_UNMAPPED, allocator->base, allocator->highest_end);
 	tmi_heap_destroy(&allocator->heap);
-	tmi_table_destroy(allocator->words, word_bytes(allocator));
 	tmi_custom_destroy(allocator->custom);
 	if (allocator->base)
 		tmi_arena_destroy(&allocator->arena);
+	tmi_watch_roots(allocator, false);
 	munmap((char *)allocator->caches - bytes_before_caches(),
 	       bytes_before_caches() + sizeof(allocator->caches));
 }
@@ -123,9 +118,7 @@ static int set_up(struct tm_allocator *allocator, const struct tm_allocator_opts
 		err = tmi_heap_init(&allocator->heap, &allocator->arena);
 	if (err)
 		return err;
-	allocator->words = tmi_table_create(word_bytes(allocator));
-	if (!allocator->words)
-		return -ENOMEM;
+	allocator->words = allocator->heap.words;
 	allocator->alignment_mask = (size_t)opts->alignment - 1;
 	allocator->limit = (size_t)opts->limit;
 	allocator->cache_limit = (size_t)MIN(opts->cache_limit, SIZE_MAX);

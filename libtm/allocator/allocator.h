@@ -22,7 +22,6 @@
 #include "libtm/base/lock.h"
 #include "libtm/memory/buffer.h"
 
-#define TMI_GRANULE_SHIFT 6
 #define TMI_THREAD_SLOTS 512
 #define TMI_LARGEST_SLAB_CLASS 49 /* 4 KiB */
 #define TMI_CROWDED_FACTOR 3 /* times the peak may be committed to keep threads apart */
@@ -70,7 +69,7 @@ struct tm_allocator {
 	size_t fast_granules;
 	size_t alignment_mask;
 	char *base;
-	_Atomic uint32_t *words; /* by granule */
+	_Atomic uint32_t *words; /* the heap's */
 	size_t limit;
 	size_t cache_limit;
 	uint32_t generation;
@@ -204,6 +203,10 @@ void tmi_pool_give(struct tm_allocator *allocator, size_t offset);
 bool tmi_pool_take_quickly(struct tm_allocator *allocator, struct tmi_cache *cache,
 			   unsigned int size_class, size_t *out);
 
+/* Grows a live block that is a whole span into the free memory after it, if there is enough. */
+bool tmi_pool_extend(struct tm_allocator *allocator, struct tmi_cache *cache, struct tmi_span *span,
+		     size_t size);
+
 /* Gives all of a cache's blocks to the pool. */
 void tmi_pool_flush(struct tm_allocator *allocator, struct tmi_cache *cache);
 
@@ -261,6 +264,11 @@ void tmi_shared_destroy(struct tmi_shared_block *shared);
 
 /* Frees a block that has lost its tag. Takes the lock. */
 void tmi_shared_free(struct tm_allocator *allocator, struct tmi_shared_block *shared);
+
+/* malloc.c */
+
+/* Makes a live block larger without moving it, if that can be done. */
+bool tmi_block_extend(struct tm_allocator *allocator, const struct tmi_block *block, size_t size);
 
 /* block.c */
 

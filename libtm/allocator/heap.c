@@ -5,6 +5,7 @@
 #include "libtm/allocator/table.h"
 #include "libtm/base/error.h"
 
+#define HUGE_PAGE ((size_t)2 << 20)
 #define SPANS_PER_CHUNK 128
 /* How many spans of a bin, or holes, are looked at before the search settles or moves on. */
 #define PATIENCE 16
@@ -117,6 +118,17 @@ struct tmi_span *tmi_heap_take_low(struct tmi_heap *heap, size_t size)
 	return NULL;
 }
 
+bool tmi_heap_extend(struct tmi_heap *heap, struct tmi_span *span, size_t size)
+{
+	if (span->after->kind != TMI_SPAN_FREE || span->size + span->after->size < size ||
+	    !have_records(heap))
+		return false;
+	remove_free(heap, span->after);
+	join(heap, span);
+	carve(heap, span, size, false);
+	return true;
+}
+
 static void add_hole(struct tmi_heap *heap, struct tmi_span *span)
 {
 	span->kind = TMI_SPAN_HOLE;
@@ -192,6 +204,9 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 	}
 
 	pages = tmi_hole_pages(span);
+	/* A large heap grows by whole huge pages, which are several times cheaper to get and use. */
+	if (heap->committed >= 32 * HUGE_PAGE)
+		spare = align_up(pages.start + bytes + spare, HUGE_PAGE) - pages.start - bytes;
 	bytes += align_down(MIN(spare,
 				MIN(ceiling - heap->committed, pages.end - pages.start) - bytes),
 			    tmi_page_size());
@@ -226,6 +241,8 @@ static void decommit_span(struct tmi_heap *heap, struct tmi_span *span, size_t w
 	heap->committed -= stop - start;
 	tmi_table_forget(heap->span_at + (start >> TMI_UNIT_SHIFT),
 			 heap->span_at + (MIN(stop, end) >> TMI_UNIT_SHIFT));
+	tmi_table_forget((void *)(heap->words + (start >> TMI_GRANULE_SHIFT)),
+			 (void *)(heap->words + (MIN(stop, end) >> TMI_GRANULE_SHIFT)));
 
 	remove_free(heap, span);
 	if (start > span->offset + TMI_UNIT) {
@@ -248,10 +265,11 @@ static void decommit_span(struct tmi_heap *heap, struct tmi_span *span, size_t w
 /* Largest first, for the fewest system calls. */
 void tmi_heap_shrink(struct tmi_heap *heap, size_t keep)
 {
-	if (heap->arena->fixed)
+	if (heap->arena->fixed || heap->committed <= keep || !heap->free_bytes)
 		return;
 	bin_recent(heap);
-	for (unsigned int bin = TMI_BIN_COUNT; bin-- && heap->committed > keep;) {
+	for (unsigned int bin = tmi_heap_bin_of(heap->free_bytes) + 1;
+	     bin-- && heap->committed > keep;) {
 		struct tmi_span *span = LIST_FIRST(&heap->bins[bin]);
 
 		while (span && heap->committed > keep) {
@@ -263,9 +281,14 @@ void tmi_heap_shrink(struct tmi_heap *heap, size_t keep)
 	}
 }
 
-static size_t table_bytes(const struct tmi_heap *heap)
+static size_t span_table_bytes(const struct tmi_heap *heap)
 {
 	return (heap->arena->size >> TMI_UNIT_SHIFT) * sizeof(struct tmi_span *);
+}
+
+static size_t word_table_bytes(const struct tmi_heap *heap)
+{
+	return (heap->arena->size >> TMI_GRANULE_SHIFT) * sizeof(*heap->words);
 }
 
 int tmi_heap_init(struct tmi_heap *heap, struct tmi_arena *arena)
@@ -273,8 +296,9 @@ int tmi_heap_init(struct tmi_heap *heap, struct tmi_arena *arena)
 	struct tmi_span *whole;
 
 	heap->arena = arena;
-	heap->span_at = tmi_table_create(table_bytes(heap));
-	if (!heap->span_at)
+	heap->span_at = tmi_table_create(span_table_bytes(heap));
+	heap->words = tmi_table_create(word_table_bytes(heap));
+	if (!heap->span_at || !heap->words)
 		return -ENOMEM;
 	if (!tmi_heap_add_records(heap))
 		return tmi_fail_nomem();
@@ -300,6 +324,8 @@ void tmi_heap_destroy(struct tmi_heap *heap)
 			free(chunk->spans[i].slot_extras);
 		free(chunk);
 	}
-	if (heap->span_at)
-		tmi_table_destroy(heap->span_at, table_bytes(heap));
+	if (!heap->arena)
+		return;
+	tmi_table_destroy(heap->span_at, span_table_bytes(heap));
+	tmi_table_destroy((void *)heap->words, word_table_bytes(heap));
 }

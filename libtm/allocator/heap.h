@@ -17,6 +17,7 @@
 #include "libtm/allocator/size_class.h"
 #include "libtm/memory/arena.h"
 
+#define TMI_GRANULE_SHIFT 6
 #define TMI_UNIT_SHIFT 9
 #define TMI_UNIT ((size_t)1 << TMI_UNIT_SHIFT)
 #define TMI_CLASS_OF_UNIT 25
@@ -62,6 +63,7 @@ struct tmi_heap {
 	struct tmi_arena *arena;
 	/* By unit. Right for the first unit and the anchor of a span in use; else maybe stale. */
 	struct tmi_span **span_at;
+	_Atomic uint32_t *words; /* by granule, for the allocator; they are 0 where memory is free */
 	size_t committed;
 	size_t free_bytes;
 	/*
@@ -100,6 +102,9 @@ struct tmi_span *tmi_heap_take(struct tmi_heap *heap, size_t size, size_t alignm
 
 /* The same from the lowest free memory, if that is among the first few spans. */
 struct tmi_span *tmi_heap_take_low(struct tmi_heap *heap, size_t size);
+
+/* Makes a BLOCK larger where it is, if the free memory after it allows. */
+bool tmi_heap_extend(struct tmi_heap *heap, struct tmi_span *span, size_t size);
 
 /* What growing for such a block would commit. */
 size_t tmi_heap_cost(const struct tmi_heap *heap, size_t size);

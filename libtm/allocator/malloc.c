@@ -74,8 +74,8 @@ out:
 	return err;
 }
 
-static int take_private(struct tm_allocator *allocator, struct tmi_request *request, size_t size,
-			size_t *offset)
+static void round_to_class(const struct tm_allocator *allocator, struct tmi_request *request,
+			   size_t size)
 {
 	/* Up to a unit, a class that is a multiple of the alignment has only aligned blocks. */
 	const size_t last = (size - 1) | allocator->alignment_mask |
@@ -87,10 +87,38 @@ static int take_private(struct tm_allocator *allocator, struct tmi_request *requ
 	} else {
 		request->size_class = tmi_class_of_last(last);
 		request->size = tmi_class_size(request->size_class);
-		if (take_cached(allocator, request->size_class, request->alignment, offset))
-			return 0;
 	}
+}
+
+static int take_private(struct tm_allocator *allocator, struct tmi_request *request, size_t size,
+			size_t *offset)
+{
+	round_to_class(allocator, request, size);
+	if (request->size_class != TMI_TAG_NO_CLASS &&
+	    take_cached(allocator, request->size_class, request->alignment, offset))
+		return 0;
 	return take_locked(allocator, request, size, offset);
+}
+
+bool tmi_block_extend(struct tm_allocator *allocator, const struct tmi_block *block, size_t size)
+{
+	struct tmi_request request = { .alignment = TMI_UNIT };
+	bool extended;
+
+	if (!block->span || block->span->kind != TMI_SPAN_BLOCK || tmi_block_shared(block) ||
+	    size > allocator->limit)
+		return false;
+	round_to_class(allocator, &request, size + tmi_redzone(allocator, false));
+	extended = tmi_pool_extend(allocator, tmi_cache_lock(allocator), block->span, request.size);
+	if (extended) {
+		tmi_set_tag(allocator, block->offset,
+			    request.size_class | (block->extra ? TMI_TAG_EXTRA : 0));
+		count_malloc(allocator, request.size - block->size);
+	}
+	tmi_unlock(&allocator->lock);
+	if (extended)
+		tmi_watch(allocator, TMI_WATCH_WIDENED, block->data, size);
+	return extended;
 }
 
 static int take_shareable(struct tm_allocator *allocator, struct tmi_request *request, size_t size,

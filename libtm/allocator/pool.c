@@ -235,6 +235,16 @@ bool tmi_pool_take_quickly(struct tm_allocator *allocator, struct tmi_cache *cac
 	return true;
 }
 
+bool tmi_pool_extend(struct tm_allocator *allocator, struct tmi_cache *cache, struct tmi_span *span,
+		     size_t size)
+{
+	if (tmi_heap_extend(&allocator->heap, span, size))
+		return true;
+	if (cache)
+		flush_spans(allocator, cache);
+	return tmi_heap_extend(&allocator->heap, span, size);
+}
+
 static int add_slab(struct tm_allocator *allocator, struct tmi_cache *cache,
 		    unsigned int size_class)
 {

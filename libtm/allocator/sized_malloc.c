@@ -70,6 +70,8 @@ void *tm_allocator_realloc(struct tm_allocator *allocator, void *ptr, size_t siz
 			  shared->buffer->mapping_count);
 	if (size <= usable && (busy || size + TM_MIN_ALIGNMENT > usable / 2))
 		return ptr;
+	if (size > usable && tmi_block_extend(allocator, &block, size))
+		return ptr;
 	if (busy) {
 		tmi_error_set(
 			EBUSY,

@@ -5,6 +5,9 @@
 #include "libtm/base/error.h"
 #include "libtm/memory/arena.h"
 
+/* Less is not worth a system call now and page faults later. */
+#define LEAST_FORGOTTEN (64 << 10)
+
 void *tmi_table_create(size_t bytes)
 {
 	void *const table = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
@@ -34,6 +37,6 @@ void tmi_table_forget(void *first, void *end)
 	char *const start = (char *)first + -(uintptr_t)first % page;
 	const char *const stop = (char *)end - (uintptr_t)end % page;
 
-	if (start < stop)
+	if (stop - start >= LEAST_FORGOTTEN)
 		madvise(start, (size_t)(stop - start), MADV_DONTNEED);
 }

@@ -9,7 +9,7 @@
 void *tmi_table_create(size_t bytes);
 void tmi_table_destroy(void *table, size_t bytes);
 
-/* Gives back the whole pages between two entries; they then read as zero. */
+/* Says that the entries in a range are not needed. Some of them may then read as zero. */
 void tmi_table_forget(void *first, void *end);
 
 #endif

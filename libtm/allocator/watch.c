@@ -55,6 +55,16 @@ void asan_poison(const volatile void *data, size_t size) __asm__("__asan_poison_
 	__attribute__((weak, visibility("default")));
 void asan_unpoison(const volatile void *data, size_t size) __asm__("__asan_unpoison_memory_region")
 	__attribute__((weak, visibility("default")));
+void lsan_add_roots(const void *data, size_t size) __asm__("__lsan_register_root_region")
+	__attribute__((weak, visibility("default")));
+void lsan_drop_roots(const void *data, size_t size) __asm__("__lsan_unregister_root_region")
+	__attribute__((weak, visibility("default")));
+
+void tmi_watch_roots(const struct tm_allocator *allocator, bool live)
+{
+	if (lsan_add_roots)
+		(live ? lsan_add_roots : lsan_drop_roots)(allocator, sizeof(*allocator));
+}
 
 bool tmi_watcher_present(void)
 {

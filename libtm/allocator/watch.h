@@ -15,6 +15,10 @@ enum tmi_watch_event {
 };
 
 bool tmi_watcher_present(void);
+
+/* LeakSanitizer does not look into mappings, and would take the allocator's records for leaks. */
+void tmi_watch_roots(const struct tm_allocator *allocator, bool live);
+
 void tmi_watch_report(enum tmi_watch_event event, const void *data, size_t size);
 
 static inline void tmi_watch(const struct tm_allocator *allocator, enum tmi_watch_event event,

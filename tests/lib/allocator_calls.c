@@ -137,6 +137,21 @@ TEST_F(backend, realloc_keeps_the_bytes_and_the_count)
 	ASSERT_OK(tm_allocator_free(self->allocator, block));
 }
 
+TEST_F(backend, realloc_grows_into_free_memory_without_moving)
+{
+	char *block;
+
+	ASSERT_OK(
+		tm_allocator_free(self->allocator, tm_allocator_malloc(self->allocator, 40 * MIB)));
+	block = tm_allocator_malloc(self->allocator, 10 * KIB);
+	for (size_t size = 20 * KIB; size < 39 * MIB; size += size / 2) {
+		ASSERT_EQ(block, tm_allocator_realloc(self->allocator, block, size));
+		block[size - 1] = 1;
+		ASSERT_OK(tm_allocator_validate(self->allocator));
+	}
+	ASSERT_OK(tm_allocator_free(self->allocator, block));
+}
+
 TEST_F(backend, rows_of_a_2d_block_are_aligned)
 {
 	size_t pitch, usable;

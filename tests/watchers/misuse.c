@@ -13,7 +13,7 @@ int main(int argc, char **argv)
 	char *neighbour;
 	size_t usable;
 
-	if (!size || tm_allocator_create(NULL, &allocator))
+	if (!size || tm_allocator_default(&allocator))
 		return 2;
 	block = tm_allocator_malloc(allocator, size);
 	neighbour = tm_allocator_calloc(allocator, 1, size);
@@ -29,6 +29,5 @@ int main(int argc, char **argv)
 	if (!strcmp(argv[1], "after-free"))
 		block[0] = 1;
 	tm_allocator_free(allocator, neighbour);
-	tm_allocator_destroy(allocator);
 	return 0;
 }
