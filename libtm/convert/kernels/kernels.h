@@ -9,6 +9,7 @@
 #include "libtm/descriptor/descriptor.h"
 
 #define TMI_CACHE_LINE 64
+#define TMI_KERNEL_BUFFER_BYTES 4096 /* what a kernel may keep on the stack */
 
 /* A rectangle of elements, and where it lies on each side. */
 struct tmi_tile {

@@ -4,7 +4,9 @@
 #include "libtm/convert/vector/types.h"
 
 #define ROWS_WORTH_SHUFFLING 96
-#define LONG_ROW 2048 /* from here on, libc's choice of instructions is worth a call */
+#define SMALL_PLANE_BYTES 512
+/* From here on, memcpy() is at least as fast as a loop of vectors. */
+#define LONG_ROW (VEC_LANES > 1 ? 512 << 10 : 2048)
 
 struct rows {
 	const char *src;
@@ -51,8 +53,14 @@ VEC_INLINE void copy_vectors(struct rows rows)
 	for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.count; i++) {
 		const char *src = rows.src + i * rows.src_step;
 		char *dst = rows.dst + i * rows.dst_step;
+		size_t at = 0;
 
-		for (size_t at = 0; at < last; at += VEC_BYTES)
+		if (last >= (size_t)8 * VEC_BYTES) {
+			vec_store(dst, vec_load(src));
+			for (at = -(uintptr_t)dst % VEC_BYTES; at + (size_t)3 * VEC_BYTES < last; at += (size_t)4 * VEC_BYTES)
+				VEC_EACH(vec_store(dst + at + i * VEC_BYTES, vec_load(src + at + i * VEC_BYTES)));
+		}
+		for (; at < last; at += VEC_BYTES)
 			vec_store(dst + at, vec_load(src + at));
 		vec_store(dst + last, vec_load(src + last));
 	}
@@ -285,7 +293,7 @@ static bool continue_with(const struct tmi_planes *planes, size_t count, ptrdiff
 	       planes->dst_step == (ptrdiff_t)count * dst_step;
 }
 
-/* A small tile that no vector helps: the loops go along the planes, which are more. */
+/* The inner loop goes along the planes, where they outnumber the rows. */
 static void move_across_planes(const struct tmi_tile *tile, const struct tmi_planes *planes)
 {
 	const size_t length = tile->cols * tile->size;
@@ -314,6 +322,65 @@ static void move_across_planes(const struct tmi_tile *tile, const struct tmi_pla
 	}
 }
 
+static tmi_move_planes_fn move_planes;
+
+/*
+ * Planes too small for a vector, whose pixels follow each other from plane to plane, are
+ * transposed together. Their other side is a buffer that has one long row for each channel.
+ */
+static __attribute__((noinline)) void transpose_together(const struct tmi_tile *tile,
+							 const struct tmi_planes *planes, bool to_pixels)
+{
+	char buffer[TMI_KERNEL_BUFFER_BYTES] __attribute__((aligned(VEC_BYTES)));
+	const size_t channels = to_pixels ? tile->cols : tile->rows, each = to_pixels ? tile->rows : tile->cols;
+	const size_t most = sizeof(buffer) / (channels * each * tile->size);
+	const ptrdiff_t size = (ptrdiff_t)tile->size, run = (ptrdiff_t)each * size;
+
+	for (size_t done = 0, count; done < planes->count; done += count) {
+		struct tmi_tile pixels = *tile, runs;
+
+		count = MIN(planes->count - done, most);
+		pixels.src += (ptrdiff_t)done * planes->src_step;
+		pixels.dst += (ptrdiff_t)done * planes->dst_step;
+		pixels.is_far = false;
+		runs = (struct tmi_tile){ pixels.src, pixels.dst, each, channels, size, tile->src_col,
+					  size, tile->dst_row, tile->size, 0, false };
+		if (to_pixels) {
+			pixels.src = runs.dst = buffer;
+			pixels.src_col = runs.dst_row = (ptrdiff_t)count * run;
+			pixels.rows *= count;
+			move_planes(&runs, &(struct tmi_planes){ count, planes->src_step, run });
+			TMI_ISA_NAME(tmi_move)(&pixels);
+		} else {
+			runs.src = pixels.dst = buffer;
+			runs.src_row = pixels.dst_row = (ptrdiff_t)count * run;
+			pixels.cols *= count;
+			TMI_ISA_NAME(tmi_move)(&pixels);
+			move_planes(&runs, &(struct tmi_planes){ count, run, planes->dst_step });
+		}
+	}
+}
+
+/* Takes over where kernels would do badly one plane at a time. */
+static bool move_small_planes(const struct tmi_tile *tile, const struct tmi_planes *planes, tmi_move_fn *kernel)
+{
+	const ptrdiff_t size = (ptrdiff_t)tile->size, cols = (ptrdiff_t)tile->cols, rows = (ptrdiff_t)tile->rows;
+	const bool transposes = tile->dst_col == size && tile->src_row == size && MIN(cols, rows) > 1;
+
+	if (transposes && cols * size < VEC_LANE_BYTES && (kernel == move_any || tile->pad > VEC_LANE_BYTES) && cols <= rows &&
+	    planes->dst_step == rows * tile->dst_row)
+		transpose_together(tile, planes, true);
+	else if (transposes && kernel == move_any && rows * size < VEC_LANE_BYTES && !tile->pad &&
+		 planes->src_step == cols * tile->src_col)
+		transpose_together(tile, planes, false);
+	else if (kernel == move_rows ? rows < 8 && planes->count >= 16 :
+		 kernel == move_any && cols * rows < 64 && planes->count > (size_t)MAX(cols, rows))
+		move_across_planes(tile, planes);
+	else
+		return false;
+	return true;
+}
+
 static void move_planes(struct tmi_tile *tile, const struct tmi_planes *planes)
 {
 	size_t left = planes->count;
@@ -328,11 +395,9 @@ static void move_planes(struct tmi_tile *tile, const struct tmi_planes *planes)
 		left = 1;
 	}
 	kernel = choose_kernel(tile);
-	if (kernel == move_any && left > MAX(tile->cols, tile->rows) &&
-	    tile->cols * tile->rows < 64) {
-		move_across_planes(tile, planes);
+	if (left >= 4 && tile->cols * tile->rows * tile->size <= SMALL_PLANE_BYTES &&
+	    move_small_planes(tile, planes, kernel))
 		return;
-	}
 	for (;; tile->src += planes->src_step, tile->dst += planes->dst_step) {
 		kernel(tile);
 		if (!--left)

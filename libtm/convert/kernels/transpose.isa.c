@@ -9,7 +9,6 @@
 #include "libtm/convert/kernels/kernels.h"
 #include "libtm/convert/vector/vector.h"
 
-#define BUFFER_BYTES 4096
 #define ELEMENTS_WORTH_A_BUFFER 96
 
 VEC_INLINE void shuffle(vec_u8 *v, size_t count, size_t size, int steps)
@@ -417,10 +416,10 @@ static bool is_pixel_width(size_t bytes, size_t size)
 static __attribute__((noinline)) void transpose_by_buffer(const struct tmi_tile *tile,
 							  bool to_pixels)
 {
-	char buffer[BUFFER_BYTES] __attribute__((aligned(VEC_BYTES)));
+	char buffer[TMI_KERNEL_BUFFER_BYTES] __attribute__((aligned(VEC_BYTES)));
 	const size_t size = tile->size, channels = to_pixels ? tile->cols : tile->rows;
 	const size_t width = pixel_width(channels), total = to_pixels ? tile->rows : tile->cols;
-	const size_t most = BUFFER_BYTES / (width * size);
+	const size_t most = TMI_KERNEL_BUFFER_BYTES / (width * size);
 	const struct pixel_kernels *kernels = &pixel_kernels[size / 2][width];
 	const ptrdiff_t pitch = (ptrdiff_t)(width * size);
 

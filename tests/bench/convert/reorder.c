@@ -197,7 +197,7 @@ static void time_group(const struct case_group *group, const char *filter)
 
 int main(int argc, char **argv)
 {
-	const uint64_t seed = strtoull(getenv("SEED") ?: "1", NULL, 0);
+	const uint64_t seed = strtoull(getenv("SEED") ?: "2027", NULL, 0);
 
 	threads = (unsigned int)strtoul(getenv("OMP_NUM_THREADS") ?: "0", NULL, 10);
 	if (!threads)
