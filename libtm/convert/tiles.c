@@ -137,11 +137,12 @@ static size_t choose_columns(const struct tmi_plan *plan, const struct tmi_piece
 static size_t limit_rows(const struct tmi_piece *piece, size_t most)
 {
 	const struct tmi_loop *rows = &piece->rows.loop, *planes = &piece->planes.loop;
+	const size_t pitch = MAX(tmi_step(rows, TMI_SRC), tmi_step(rows, TMI_DST));
 
-	if (planes->count == 1 ||
-	    distance(planes) >= MAX(tmi_step(rows, TMI_SRC), tmi_step(rows, TMI_DST)))
+	if (planes->count == 1 || distance(planes) >= pitch)
 		return most;
-	return MIN(MIN(most, 64), MAX(tmi_steps_that_stay_cached(rows), 16));
+	most = MIN(most, MAX(TILE_BYTES / 4 / pitch, 64));
+	return MIN(most, MAX(tmi_steps_that_stay_cached(rows), 16));
 }
 
 static void choose_sizes(const struct tmi_plan *plan, struct tmi_piece *piece)

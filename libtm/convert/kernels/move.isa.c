@@ -50,15 +50,17 @@ VEC_INLINE void copy_vectors(struct rows rows)
 {
 	const size_t last = rows.length - VEC_BYTES;
 
-	for (ptrdiff_t i = 0; i < (ptrdiff_t)rows.count; i++) {
-		const char *src = rows.src + i * rows.src_step;
-		char *dst = rows.dst + i * rows.dst_step;
+	for (ptrdiff_t row = 0; row < (ptrdiff_t)rows.count; row++) {
+		const char *src = rows.src + row * rows.src_step;
+		char *dst = rows.dst + row * rows.dst_step;
 		size_t at = 0;
 
 		if (last >= (size_t)8 * VEC_BYTES) {
 			vec_store(dst, vec_load(src));
-			for (at = -(uintptr_t)dst % VEC_BYTES; at + (size_t)3 * VEC_BYTES < last; at += (size_t)4 * VEC_BYTES)
-				VEC_EACH(vec_store(dst + at + i * VEC_BYTES, vec_load(src + at + i * VEC_BYTES)));
+			for (at = -(uintptr_t)dst % VEC_BYTES; at + (size_t)3 * VEC_BYTES < last;
+			     at += (size_t)4 * VEC_BYTES)
+				VEC_EACH(vec_store(dst + at + i * VEC_BYTES,
+						   vec_load(src + at + i * VEC_BYTES)));
 		}
 		for (; at < last; at += VEC_BYTES)
 			vec_store(dst + at, vec_load(src + at));
@@ -306,7 +308,7 @@ static void move_across_planes(const struct tmi_tile *tile, const struct tmi_pla
 		slice.dst = tile->dst + row * tile->dst_row;
 		if (tile->pad)
 			TMI_ISA_NAME(tmi_zero)
-			(slice.dst + length, tile->pad, planes->count, planes->dst_step);
+		(slice.dst + length, tile->pad, planes->count, planes->dst_step);
 		slice.cols = tile->cols;
 		slice.src_col = tile->src_col;
 		slice.dst_col = tile->dst_col;
@@ -328,11 +330,12 @@ static tmi_move_planes_fn move_planes;
  * Planes too small for a vector, whose pixels follow each other from plane to plane, are
  * transposed together. Their other side is a buffer that has one long row for each channel.
  */
-static __attribute__((noinline)) void transpose_together(const struct tmi_tile *tile,
-							 const struct tmi_planes *planes, bool to_pixels)
+static __attribute__((noinline)) void
+transpose_together(const struct tmi_tile *tile, const struct tmi_planes *planes, bool to_pixels)
 {
 	char buffer[TMI_KERNEL_BUFFER_BYTES] __attribute__((aligned(VEC_BYTES)));
-	const size_t channels = to_pixels ? tile->cols : tile->rows, each = to_pixels ? tile->rows : tile->cols;
+	const size_t channels = to_pixels ? tile->cols : tile->rows,
+		     each = to_pixels ? tile->rows : tile->cols;
 	const size_t most = sizeof(buffer) / (channels * each * tile->size);
 	const ptrdiff_t size = (ptrdiff_t)tile->size, run = (ptrdiff_t)each * size;
 
@@ -343,8 +346,10 @@ static __attribute__((noinline)) void transpose_together(const struct tmi_tile *
 		pixels.src += (ptrdiff_t)done * planes->src_step;
 		pixels.dst += (ptrdiff_t)done * planes->dst_step;
 		pixels.is_far = false;
-		runs = (struct tmi_tile){ pixels.src, pixels.dst, each, channels, size, tile->src_col,
-					  size, tile->dst_row, tile->size, 0, false };
+		runs = (struct tmi_tile){ pixels.src, pixels.dst,    each,
+					  channels,   size,	     tile->src_col,
+					  size,	      tile->dst_row, tile->size,
+					  0,	      false };
 		if (to_pixels) {
 			pixels.src = runs.dst = buffer;
 			pixels.src_col = runs.dst_row = (ptrdiff_t)count * run;
@@ -362,19 +367,24 @@ static __attribute__((noinline)) void transpose_together(const struct tmi_tile *
 }
 
 /* Takes over where kernels would do badly one plane at a time. */
-static bool move_small_planes(const struct tmi_tile *tile, const struct tmi_planes *planes, tmi_move_fn *kernel)
+static bool move_small_planes(const struct tmi_tile *tile, const struct tmi_planes *planes,
+			      tmi_move_fn *kernel)
 {
-	const ptrdiff_t size = (ptrdiff_t)tile->size, cols = (ptrdiff_t)tile->cols, rows = (ptrdiff_t)tile->rows;
-	const bool transposes = tile->dst_col == size && tile->src_row == size && MIN(cols, rows) > 1;
+	const ptrdiff_t size = (ptrdiff_t)tile->size, cols = (ptrdiff_t)tile->cols,
+			rows = (ptrdiff_t)tile->rows;
+	const bool transposes = tile->dst_col == size && tile->src_row == size &&
+				MIN(cols, rows) > 1;
 
-	if (transposes && cols * size < VEC_LANE_BYTES && (kernel == move_any || tile->pad > VEC_LANE_BYTES) && cols <= rows &&
+	if (transposes && cols * size < VEC_LANE_BYTES &&
+	    (kernel == move_any || tile->pad > VEC_LANE_BYTES) && cols <= rows &&
 	    planes->dst_step == rows * tile->dst_row)
 		transpose_together(tile, planes, true);
 	else if (transposes && kernel == move_any && rows * size < VEC_LANE_BYTES && !tile->pad &&
 		 planes->src_step == cols * tile->src_col)
 		transpose_together(tile, planes, false);
 	else if (kernel == move_rows ? rows < 8 && planes->count >= 16 :
-		 kernel == move_any && cols * rows < 64 && planes->count > (size_t)MAX(cols, rows))
+				       kernel == move_any && cols * rows < 64 &&
+					       planes->count > (size_t)MAX(cols, rows))
 		move_across_planes(tile, planes);
 	else
 		return false;

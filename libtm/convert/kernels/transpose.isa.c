@@ -87,13 +87,14 @@ VEC_INLINE const char *transpose_blocks(const char *src, struct pitch src_pitch,
 					struct pitch dst_pitch, size_t size, ptrdiff_t blocks,
 					bool streams)
 {
+	const ptrdiff_t side = (ptrdiff_t)(VEC_LANE_BYTES / size);
 	vec_u8 v[TMI_CACHE_LINE / VEC_BYTES][VEC_LANE_BYTES];
 
 	VEC_UNROLL
 	for (ptrdiff_t block = 0; block < blocks; block++)
 		src = load_block(v[block], src, src_pitch, size);
 	VEC_UNROLL
-	for (ptrdiff_t i = 0; i < (ptrdiff_t)(VEC_LANE_BYTES / size); i++) {
+	for (ptrdiff_t i = 0; i < side; i++) {
 		dst += i && i % 4 == 0 ? 4 * dst_pitch.one : 0;
 		OPAQUE(dst);
 		VEC_UNROLL
