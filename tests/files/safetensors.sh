@@ -5,13 +5,13 @@
 . tests/common/tap.sh
 
 python=$(tools/need --conda safetensors numpy ml_dtypes)/bin/python || exit
-build=$(realpath "$BUILD") tests=$PWD/tests
+programs=$(realpath "$BUILD") tests=$PWD/tests
 cd "$scratch" || exit
 
 for name in both_ways no_tensors extraction; do
-	check "safetensors: $name" "$python" "$tests/files/models.py" "$build" $name
+	check "safetensors: $name" "$python" "$tests/files/models.py" "$programs" $name
 done
 for name in types shapes; do
-	check "the newest NumPy: $name" "$python" "$tests/cli/arrays.py" "$build/tmctl" $name
+	check "the newest NumPy: $name" "$python" "$tests/cli/arrays.py" "$programs/tmctl" $name
 done
 finish

@@ -9,4 +9,4 @@ LIB_SOURCES := $(filter-out libtm/interop/files/no_json.c,$(LIB_SOURCES))
 LIB_LDLIBS += -ljansson
 endif
 
-$(BUILD)/obj/libtm/interop/files/header.o: $(BUILD)/options/json-$(WITH_JSON)
+$(BUILD)/obj/libtm/interop/files/header.o: $(BUILD)/options/WITH_JSON

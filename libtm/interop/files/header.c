@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What the two kinds of header share: a length, a padded text, and data that fills the rest. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,7 +46,7 @@ int tmi_header_measure(struct tmi_header *header, const void *start, size_t leng
 		length_offset = NPY_LENGTH_OFFSET;
 		header->text_offset = NPY_LENGTH_OFFSET + (bytes[6] == 1 ? 2 : 4);
 	} else if (length <= SAFETENSORS_TEXT_OFFSET ||
-		   !memchr("{ \t\r\n", bytes[SAFETENSORS_TEXT_OFFSET], 5) ||
+		   !tmi_is_one_of(bytes[SAFETENSORS_TEXT_OFFSET], "{ \t\r\n") ||
 		   starts_with(bytes, length, "PK\3\4")) {
 		return fail_unknown_kind(bytes, length);
 	}
@@ -166,16 +167,15 @@ static int frame(struct tmi_header *header, const char *text, size_t alignment, 
 	if (text_size > TM_TENSOR_FILE_MAX_HEADER)
 		return tmi_fail(EFBIG, "the header needs %" PRIu64 " bytes, and the limit is %d",
 				text_size, TM_TENSOR_FILE_MAX_HEADER);
-	bytes = malloc(header->size);
+	bytes = malloc(header->size + 1);
 	if (!bytes)
 		return tmi_fail_nomem();
-	memset(bytes, ' ', header->size);
+	sprintf(bytes + header->text_offset, "%-*s", (int)text_size, text);
 	if (npy) {
 		memcpy(bytes, NPY_MAGIC "\1", NPY_LENGTH_OFFSET);
 		bytes[header->size - 1] = '\n';
 	}
 	memcpy(bytes + length_offset, &text_size, header->text_offset - length_offset);
-	memcpy(bytes + header->text_offset, text, length);
 	*out = bytes;
 	return 0;
 }

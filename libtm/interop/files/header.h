@@ -3,6 +3,8 @@
 #ifndef LIBTM_INTEROP_FILES_HEADER_H
 #define LIBTM_INTEROP_FILES_HEADER_H
 
+#include <string.h>
+
 #include <libtm/tensor_file.h>
 
 #include "libtm/base/error.h"
@@ -22,10 +24,15 @@ struct tmi_header {
 	char **metadata; /* may be NULL */
 };
 
+static inline bool tmi_is_one_of(int character, const char *choices)
+{
+	return character && strchr(choices, character);
+}
+
 /* header.c */
 
 /* Sets the kind, text_offset and size from the file's first `length` bytes. */
-int tmi_header_measure(struct tmi_header *header, const void *bytes, size_t length,
+int tmi_header_measure(struct tmi_header *header, const void *start, size_t length,
 		       uint64_t file_size);
 
 /*
@@ -52,7 +59,7 @@ int tmi_header_print(struct tmi_header *header, size_t alignment, char **out);
 
 /* Each kind's part in that. The text that they print is the caller's to free. */
 
-int tmi_npy_parse(struct tmi_header *header, const char *text, size_t length);
+int tmi_npy_parse(struct tmi_header *header, const char *start, size_t length);
 int tmi_npy_print(const struct tmi_header *header, char **text);
 int tmi_safetensors_parse(struct tmi_header *header, const char *text, size_t length);
 int tmi_safetensors_print(const struct tmi_header *header, char **text);

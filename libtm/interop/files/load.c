@@ -195,7 +195,7 @@ int tm_tensor_file_load(struct tm_tensor_file *file, const char *const *names, s
 		if (err) {
 			tm_tensor_unref(made[i]);
 		} else {
-			made[i]->flags |= TM_TENSOR_CONSTANT;
+			tm_tensor_set_constant(made[i], true);
 			out[i] = made[i];
 		}
 	}

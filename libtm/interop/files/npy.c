@@ -26,7 +26,7 @@ struct array {
 
 static void skip_spaces(struct text *text)
 {
-	while (text->at < text->end && memchr(" \t\r\n", *text->at, 4))
+	while (text->at < text->end && tmi_is_one_of(*text->at, " \t\r\n"))
 		text->at++;
 }
 
@@ -88,7 +88,7 @@ static int parse_descr(struct text *text, struct array *array)
 		return tmi_fail(ENOTSUP, "it holds records: save each field as an array");
 	if (!accept_string(text, descr, sizeof(descr)))
 		return fail_syntax("a string after 'descr'");
-	code = descr + !!memchr("<>|=", *descr, 4);
+	code = descr + tmi_is_one_of(*descr, "<>|=");
 	for (array->type = TM_BOOL; array->type < TMI_TYPE_COUNT; array->type++) {
 		if (codes[array->type] && !strcmp(code, codes[array->type])) {
 			array->big_endian = *descr == '>' && tmi_type_bits[array->type] > 8;

@@ -173,7 +173,7 @@ static int print_entry(json_t *root, const struct tm_tensor_entry *entry)
 		failed |= json_array_append_new(shape, json_integer(desc->dims[axis]));
 	value = json_pack("{s:s, s:o, s:[II]}", "dtype", dtypes[desc->type], "shape", shape,
 			  "data_offsets", (json_int_t)entry->offset,
-			  (json_int_t)(entry->offset + desc->size));
+			  (json_int_t)entry->offset + (json_int_t)desc->size);
 	if (value && !failed)
 		return add_member(root, "tensor name", entry->name, value);
 	json_decref(value);

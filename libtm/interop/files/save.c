@@ -168,9 +168,9 @@ int tm_tensor_file_save(const char *path, struct tm_tensor *const *tensors, size
 	for (size_t i = 0; i < count && !err; i++)
 		err = describe(&header.entries[i], tensors[i]);
 	/* A bad report must be refused before the file is replaced. */
-	err = tmi_series_end(&series, err, report);
 	if (!err)
-		err = write_file(&series, path, &header, tensors, order);
+		err = tmi_series_end(&series, 0, report) ?:
+			      write_file(&series, path, &header, tensors, order);
 	free(order);
 	free(header.entries);
 	return tmi_series_end(&series, err, report);

@@ -9,7 +9,9 @@ LIB_SOURCES := $(filter-out libtm/interop/io/no_uring.c,$(LIB_SOURCES))
 LIB_LDLIBS += -luring
 endif
 
-# The stamp NAME-VALUE is renewed when an option changes, so that the libraries are linked again.
-$(BUILD)/options/%:
-	@mkdir -p $(@D) && rm -f $(@D)/$(firstword $(subst -, ,$*))-* && touch $@
-$(BUILD)/obj/libtm/interop/io/transfer.o: $(BUILD)/options/uring-$(WITH_URING)
+# options/NAME changes when the variable does, so that what depends on it is made again.
+$(BUILD)/options/%: check-options
+	@mkdir -p $(@D) && echo '$($*)' | cmp -s - $@ || echo '$($*)' >$@
+.PHONY: check-options
+
+$(BUILD)/obj/libtm/interop/io/transfer.o: $(BUILD)/options/WITH_URING

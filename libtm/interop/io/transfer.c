@@ -131,9 +131,10 @@ static uint64_t bytes_in_all(const struct tm_transfer *transfer)
 
 void tmi_transfer_announce(struct tm_transfer *transfer)
 {
-	const uint64_t done = transfer->opts.progress ? bytes_done(transfer) : 0;
+	const uint64_t done = bytes_done(transfer);
 
-	if (done == transfer->announced || tmi_transfer_is_stopped(transfer))
+	if (!transfer->opts.progress || done == transfer->announced ||
+	    tmi_transfer_is_stopped(transfer))
 		return;
 	transfer->announced = done;
 	if (transfer->opts.progress(transfer->opts.context, done, bytes_in_all(transfer)))

@@ -98,7 +98,7 @@ int tmi_transfer_add(struct tm_transfer *transfer, const struct tmi_buffer *buff
 
 /* scratch.c: memory that costs nothing until it is used, or NULL. */
 
-char *tmi_scratch_map(size_t size);
+char *tmi_scratch_map(size_t wanted);
 void tmi_scratch_unmap(char *scratch, size_t size);
 
 /* request.c */

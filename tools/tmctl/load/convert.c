@@ -170,7 +170,7 @@ static int save(const struct job *job)
 
 static int convert(struct job *job)
 {
-	struct tm_desc from, to, storage;
+	struct tm_desc from = { 0 }, to, storage;
 
 	if (describe_source(job, &from))
 		return EXIT_FAILED;
