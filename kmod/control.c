@@ -10,13 +10,14 @@
 
 static int control_info(struct tm_call *call)
 {
+	struct tm_region_totals regions = tm_region_totals();
 	struct tm_ioc_info *info = &call->arg.info;
 
 	info->features = tm_can_write_combine() ? TM_FEATURE_WRITE_COMBINE : 0;
-	if (tm_cma_pages() > tm_region_reusable_pages())
+	if (tm_cma_pages() > regions.reusable_pages)
 		info->features |= TM_FEATURE_CMA;
 	info->page_size = PAGE_SIZE;
-	info->region_count = tm_region_count();
+	info->region_count = regions.count;
 	info->max_blob_size = TM_IOC_BLOB_MAX;
 	info->max_sync_count = TM_IOC_SYNC_MAX;
 	info->max_arena_size = TM_MAX_ARENA_SIZE;

@@ -65,28 +65,19 @@ int tm_region_describe(struct tm_ioc_region *info)
 	return err;
 }
 
-unsigned int tm_region_count(void)
+struct tm_region_totals tm_region_totals(void)
 {
+	struct tm_region_totals totals = {};
 	const struct tm_region *region;
-	unsigned int count = 0;
 
 	mutex_lock(&regions_lock);
-	list_for_each_entry(region, &regions, node)
-		count++;
+	list_for_each_entry(region, &regions, node) {
+		totals.count++;
+		if (!region->bitmap)
+			totals.reusable_pages += region->size >> PAGE_SHIFT;
+	}
 	mutex_unlock(&regions_lock);
-	return count;
-}
-
-unsigned long tm_region_reusable_pages(void)
-{
-	const struct tm_region *region;
-	unsigned long pages = 0;
-
-	mutex_lock(&regions_lock);
-	list_for_each_entry(region, &regions, node)
-		pages += region->bitmap ? 0 : region->size >> PAGE_SHIFT;
-	mutex_unlock(&regions_lock);
-	return pages;
+	return totals;
 }
 
 static int zero_unmapped(phys_addr_t phys, size_t size)

@@ -19,13 +19,17 @@ struct tm_region {
 	char name[TM_IOC_NAME_SIZE];
 };
 
+struct tm_region_totals {
+	unsigned int count;
+	unsigned long reusable_pages;
+};
+
 /* Returns a reference, or NULL. */
 struct tm_region *tm_region_find(const char *name);
 void tm_region_put(struct tm_region *region);
 
 int tm_region_describe(struct tm_ioc_region *info);
-unsigned int tm_region_count(void);
-unsigned long tm_region_reusable_pages(void);
+struct tm_region_totals tm_region_totals(void);
 
 /* Zeroed memory from a no-map region. */
 int tm_region_alloc(struct tm_region *region, size_t size, u64 alignment, phys_addr_t *phys);

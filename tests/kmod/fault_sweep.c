@@ -97,18 +97,13 @@ OPERATION(mmap_export)
 	return FAULTED(map_and_commit(scene->dmabuf, 2 * PAGE, false));
 }
 
-OPERATION(attach_and_map)
+/* Not through a camera: videobuf2 leaks its reference to the dma-buf when an attach fails. */
+OPERATION(import)
 {
-	size_t size;
-	int camera = camera_open("TM_TEST_CAMERA_CONTIG", &size);
-	int arena = raw_arena(scene->files[CONTROL], 16 * PAGE, TM_ARENA_CONTIGUOUS);
-	int dmabuf = raw_export(arena, 0, 16 * PAGE, 0);
-	int err = camera_prepare(camera) ?: FAULTED(camera_queue(camera, 0, dmabuf));
+	int gpu = gpu_open(), handle = FAULTED(gpu_import(gpu, scene->dmabuf));
 
-	close(camera);
-	close(dmabuf);
-	close(arena);
-	return err;
+	close(gpu);
+	return handle < 0 ? handle : 0;
 }
 
 OPERATION(open_first_device)
@@ -174,7 +169,7 @@ TEST_F(kmod, every_other_operation)
 		{ "mmap of an arena", mmap_arena, NULL },
 		{ "mmap of a fixed arena", mmap_fixed, NULL },
 		{ "mmap of an export", mmap_export, NULL },
-		{ "attach and map", attach_and_map, NULL },
+		{ "import by a GPU", import, NULL },
 		{ "first open of a device", open_first_device, NULL },
 	};
 
