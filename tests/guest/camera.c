@@ -156,8 +156,8 @@ static uint8_t *capture_with_v4l2_ctl(const char *path, const char *fourcc, size
 	char format[64], file[] = "/tmp/frameXXXXXX";
 	const int fd = mkstemp(file);
 	const char *const words[] = {
-		"v4l2-ctl",	    "-d",	path,	       "-v", format, "--stream-mmap",
-		"--stream-count=1", "--silent", "--stream-to", file, NULL
+		"v4l2-ctl",	    "-d",	   path, "-v", format, "--stream-mmap",
+		"--stream-count=1", "--stream-to", file, NULL
 	};
 	uint8_t *bytes = malloc(size + 1);
 	pid_t tool;

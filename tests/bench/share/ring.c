@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Handing a frame to another process, which reads a byte of each page and gives it back: through a
- * ring, beside sending the frame's fd and mapping it each time. Both sync as dma-buf asks.
+ * Handing a frame to another process, which reads from it and gives it back: through a ring, beside
+ * sending the frame's fd and mapping it each time. Both sync as dma-buf asks.
+ *
+ * A round trip has one frame in flight, so each process sleeps and is woken. A stream has several,
+ * and its row is the time per frame. The consumer reads one byte, which leaves the cost of handing
+ * over alone, or a byte of each page.
  */
 #include <linux/dma-buf.h>
 #include <stdio.h>
@@ -17,17 +21,22 @@
 
 #include "tests/bench/common/bench.h"
 
-#define SECONDS 1.5
+#define SECONDS 0.5
+#define STREAM_DEPTH 8
 
 struct link {
 	int socket;
 	pid_t child;
 	struct tm_ring *ring;
 	struct tm_consumer *consumer;
-	struct tm_frame *frame; /* for sending its fd */
-	int fd;
+	struct tm_frame *spare; /* so that the consumer's slots are the only ones that go round */
+	int fds[STREAM_DEPTH];
+	unsigned int depth, sent, in_flight;
 	size_t size;
 };
+
+/* Set before the consumers are forked. */
+static bool reads_each_page;
 
 union rights {
 	struct cmsghdr header;
@@ -42,11 +51,11 @@ static void require(bool condition, const char *what)
 	}
 }
 
-static void read_pages(const volatile uint8_t *bytes, size_t size)
+static void read_frame(const volatile uint8_t *bytes, size_t size)
 {
-	const size_t page = (size_t)getpagesize();
+	const size_t step = reads_each_page ? (size_t)getpagesize() : size;
 
-	for (size_t at = 0; at < size; at += page)
+	for (size_t at = 0; at < size; at += step)
 		(void)bytes[at];
 }
 
@@ -61,20 +70,20 @@ static void consume_ring(int socket)
 		struct tm_tensor *const bytes = tm_frame_buffer(frame, 0);
 
 		bench_check(tm_tensor_map(bytes, TM_READ, TM_FOREVER, &data), "map");
-		read_pages(data, (size_t)tm_tensor_desc(bytes)->size);
+		read_frame(data, (size_t)tm_tensor_desc(bytes)->size);
 		bench_check(tm_tensor_unmap(bytes), "unmap");
 		tm_frame_unref(frame);
 	}
 }
 
-/* The ring's other slot is held, so the next acquire waits for the consumer to finish. */
 static void hand_over_in_ring(void *context)
 {
-	struct link *const link = context;
+	const struct link *const link = context;
+	struct tm_frame *frame;
 
-	bench_check(tm_consumer_send(link->consumer, link->frame), "send");
-	tm_frame_unref(link->frame);
-	bench_check(tm_ring_acquire(link->ring, TM_FOREVER, &link->frame), "acquire");
+	bench_check(tm_ring_acquire(link->ring, TM_FOREVER, &frame), "acquire");
+	bench_check(tm_consumer_send(link->consumer, frame), "send");
+	tm_frame_unref(frame);
 }
 
 static void sync_for_reading(int fd, uint64_t phase)
@@ -102,7 +111,7 @@ static void consume_fds(int socket)
 		data = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
 		require(data != MAP_FAILED, "mmap");
 		sync_for_reading(fd, DMA_BUF_SYNC_START);
-		read_pages(data, size);
+		read_frame(data, size);
 		sync_for_reading(fd, DMA_BUF_SYNC_END);
 		munmap(data, size);
 		close(fd);
@@ -118,14 +127,17 @@ static void hand_over_fd(void *context)
 		message_of(&(struct iovec){ &link->size, sizeof(link->size) }, &rights);
 	char answer;
 
-	memcpy(CMSG_DATA(&rights.header), &link->fd, sizeof(link->fd));
-	require(sendmsg(link->socket, &message, 0) > 0 && read(link->socket, &answer, 1) == 1,
-		"send");
+	if (link->in_flight == link->depth)
+		require(read(link->socket, &answer, 1) == 1, "answer");
+	else
+		link->in_flight++;
+	memcpy(CMSG_DATA(&rights.header), &link->fds[link->sent++ % link->depth], sizeof(int));
+	require(sendmsg(link->socket, &message, 0) > 0, "send");
 }
 
 static struct link start_child(void (*consume)(int socket))
 {
-	struct link link = { .fd = -1 };
+	struct link link = { 0 };
 	int sockets[2];
 
 	fflush(stdout);
@@ -144,47 +156,60 @@ static void end_link(const struct link *link)
 {
 	int status;
 
-	tm_frame_unref(link->frame);
+	tm_frame_unref(link->spare);
 	tm_consumer_close(link->consumer);
 	tm_ring_destroy(link->ring);
-	shutdown(link->socket, SHUT_RDWR);
+	shutdown(link->socket, SHUT_WR);
 	require(waitpid(link->child, &status, 0) > 0 && !status, "the consumer");
 	close(link->socket);
-	close(link->fd);
+	for (unsigned int i = 0; i < link->depth; i++)
+		close(link->fds[i]);
 }
 
-static void measure(enum tm_pixel_format format, uint32_t width, uint32_t height)
+static void measure(enum tm_pixel_format format, uint32_t width, uint32_t height,
+		    unsigned int depth)
 {
-	TM_OPTS(tm_ring_opts, two_slots, .slots = 2);
-	TM_OPTS(tm_consumer_opts, one_frame, .max_frames = 1);
+	TM_OPTS(tm_ring_opts, slots, .slots = depth + 1);
+	TM_OPTS(tm_consumer_opts, share, .max_frames = depth);
 	struct link ring = start_child(consume_ring), fds = start_child(consume_fds);
 	struct bench_contender contenders[] = { { hand_over_in_ring, &ring, 0 },
 						{ hand_over_fd, &fds, 0 } };
 	struct tm_frame_desc desc;
 
 	bench_check(tm_frame_desc_init(&desc, format, width, height), "describe");
-	bench_check(tm_ring_create(&desc, &two_slots, &ring.ring), "ring");
-	bench_check(tm_ring_add_consumer(ring.ring, ring.socket, &one_frame, &ring.consumer),
-		    "share");
-	bench_check(tm_ring_acquire(ring.ring, TM_NO_WAIT, &ring.frame), "acquire");
-	bench_check(tm_ring_acquire(ring.ring, TM_NO_WAIT, &fds.frame), "acquire");
-	bench_check(tm_tensor_export(tm_frame_buffer(fds.frame, 0), TM_READ, &fds.fd, NULL),
-		    "export");
+	bench_check(tm_ring_create(&desc, &slots, &ring.ring), "ring");
+	bench_check(tm_ring_add_consumer(ring.ring, ring.socket, &share, &ring.consumer), "share");
+	bench_check(tm_ring_acquire(ring.ring, TM_NO_WAIT, &ring.spare), "acquire");
+	for (; fds.depth < depth; fds.depth++) {
+		struct tm_frame *frame;
+
+		bench_check(tm_frame_create(&desc, NULL, &frame), "frame");
+		bench_check(tm_tensor_export(tm_frame_buffer(frame, 0), TM_READ,
+					     &fds.fds[fds.depth], NULL),
+			    "export");
+		tm_frame_unref(frame);
+	}
 	fds.size = (size_t)desc.sizes[0];
 
-	bench_compare(contenders, 2, SECONDS);
+	/* Not in turns: one's frames would still be in flight during the other's. */
+	for (size_t i = 0; i < 2; i++)
+		bench_compare(&contenders[i], 1, SECONDS);
 	bench_row("us", contenders[0].ns / 1000, "fd + mmap", contenders[1].ns / 1000,
-		  "frame to another process, %s %ux%u", tm_pixel_format_name(format), width,
-		  height);
+		  "frame to a process, %s, %s %ux%u, reading %s",
+		  depth > 1 ? "stream" : "round trip", tm_pixel_format_name(format), width, height,
+		  reads_each_page ? "each page" : "one byte");
 	end_link(&fds);
 	end_link(&ring);
 }
 
 int main(void)
 {
-	measure(TM_PIXEL_NV12, 640, 480);
-	measure(TM_PIXEL_NV12, 1920, 1080);
-	measure(TM_PIXEL_BGRX, 1920, 1080);
-	measure(TM_PIXEL_NV12, 3840, 2160);
+	measure(TM_PIXEL_NV12, 640, 480, STREAM_DEPTH);
+	measure(TM_PIXEL_NV12, 1920, 1080, STREAM_DEPTH);
+	measure(TM_PIXEL_BGRX, 1920, 1080, STREAM_DEPTH);
+	measure(TM_PIXEL_NV12, 1920, 1080, 1);
+	reads_each_page = true;
+	measure(TM_PIXEL_NV12, 1920, 1080, STREAM_DEPTH);
+	measure(TM_PIXEL_NV12, 1920, 1080, 1);
 	return 0;
 }
