@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <linux/dma-buf.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <libtm/fence.h>

@@ -150,7 +150,7 @@ static int connect_consumer(struct tm_consumer *consumer, enum tm_access access)
 int tm_ring_add_consumer(struct tm_ring *ring, int socket, const struct tm_consumer_opts *user_opts,
 			 struct tm_consumer **out)
 {
-	struct tm_consumer_opts opts;
+	struct tm_consumer_opts opts = { 0 };
 	struct tm_consumer *consumer;
 	int fd, err = tmi_ring_check_own(ring) ?: tmi_sized_read(&opts, user_opts);
 

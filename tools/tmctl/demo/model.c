@@ -59,7 +59,7 @@ static int check_pixels(const struct tm_rect *picture, const uint8_t *pixel)
 
 int model_check_input(const struct model *model, struct tm_frame *frame)
 {
-	void *pixels;
+	void *pixels = NULL;
 	int status;
 
 	if (wipe(model->input) ||
