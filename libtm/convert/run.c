@@ -284,10 +284,12 @@ static void walk_piece(struct walk *walk, size_t first, size_t end)
 	const struct tmi_piece *piece = walk->piece;
 	size_t counters[TMI_MOST_LOOPS];
 
-	counters[0] = 0;
-	for (size_t level = 0, rest = first; level < piece->depth; level++) {
-		counters[level] = rest ? rest % piece->outer[level].count : 0;
-		rest = rest ? rest / piece->outer[level].count : 0;
+	/* In two halves, since compilers would clear it whole with a slow string instruction. */
+	memset(counters, 0, sizeof(counters) / 2);
+	memset(counters + TMI_MOST_LOOPS / 2, 0, sizeof(counters) / 2);
+	for (size_t level = 0, rest = first; rest && level < piece->depth; level++) {
+		counters[level] = rest % piece->outer[level].count;
+		rest /= piece->outer[level].count;
 	}
 	for (size_t tile = first, run; tile < end; tile += run) {
 		run = piece->stretches ? MIN(end - tile, piece->outer[0].count - counters[0]) : 1;

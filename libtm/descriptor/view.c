@@ -135,6 +135,8 @@ static bool restride(const struct tm_desc *desc, struct tm_desc *view)
 	for (int axis = view->rank - 1; axis >= 0; axis--) {
 		const int64_t dim = view->dims[axis];
 
+		if (!dim)
+			return false;
 		while (run != dim && (run < dim || run % dim)) {
 			if (run == 1)
 				stride = desc->strides[from];

@@ -2,6 +2,7 @@
 /* The conversion calls' promises: padding, overlap, copies of arguments, threads and errors. */
 #include <math.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "tests/common/test.h"
@@ -220,6 +221,34 @@ TEST(a_forked_child_converts_without_its_parents_threads)
 	EXPECT_EQ(0, status);
 	end_job(&job);
 }
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+static atomic_size_t allocations;
+
+void *__libc_malloc(size_t size); /* NOLINT(bugprone-reserved-identifier) */
+
+void *malloc(size_t size)
+{
+	allocations++;
+	return __libc_malloc(size);
+}
+
+TEST(running_allocates_nothing)
+{
+	static uint32_t pixels[2003][37];
+	struct job job;
+	size_t before;
+
+	ASSERT_OK(start_job(&job, 37, 2003, TM_F32, 2));
+	before = allocations;
+	ASSERT_GT(before, 0);
+	ASSERT_OK(tm_conversion_run(job.conversion, job.src, pixels));
+	ASSERT_OK(tm_convert(tm_conversion_src_desc(job.conversion), job.src,
+			     tm_conversion_dst_desc(job.conversion), pixels, NULL));
+	EXPECT_EQ(before, (size_t)allocations);
+	end_job(&job);
+}
+#endif
 
 TEST(the_environment_can_lower_the_instruction_set)
 {

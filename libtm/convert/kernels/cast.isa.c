@@ -114,7 +114,8 @@ VEC_INLINE void store_floats(struct recipe recipe, char *dst, vec_f32 v[4],
 	vec_i32 ints[4];
 
 	/* On AVX2, converting to f16 is the slow step, and these values need no rounding. */
-	if (VEC_BYTES == 32 && recipe.route == BY_FLOATS && recipe.from == TM_U8 && recipe.to == TM_F16) {
+	if (VEC_BYTES == 32 && recipe.route == BY_FLOATS && recipe.from == TM_U8 &&
+	    recipe.to == TM_F16) {
 		VEC_EACH(ints[i] = (vec_i32)(v[i] * 0x1p-112f) >> 13);
 		vec_store(dst, vec_pack_16(ints, false));
 		vec_store_f16(dst + VEC_BYTES, v[2]);
