@@ -45,6 +45,32 @@ TM_API int tm_device_from_fd(int fd, struct tm_device **out);
 /* Addresses stay valid: the device goes with the last tensor and allocator that uses it. */
 TM_API void tm_device_close(struct tm_device *device);
 
+enum tm_device_properties {
+	TM_DEVICE_COHERENT = 1 << 0, /* it sees the CPU's caches */
+	TM_DEVICE_BEHIND_IOMMU = 1 << 1,
+};
+
+struct tm_device_info {
+	size_t struct_size;
+	uint32_t address_bits;
+	uint32_t flags; /* enum tm_device_flags */
+	uint64_t properties; /* enum tm_device_properties */
+};
+
+/*
+ * -ENODEV once its driver has been unbound, which ends all its addresses. Calls that need no system
+ * call fail likewise only after some other has found that out.
+ */
+TM_API int tm_device_info(struct tm_device *device, struct tm_device_info *info);
+
+/*
+ * A process that ends without freeing what a device can write may have left the device running.
+ * Unless an IOMMU cuts it off, that memory is quarantined until the device's driver is unbound,
+ * or this call vouches that it has stopped. A NULL name means every device. `bytes`, unless NULL,
+ * is how much was released. Needs CAP_SYS_RAWIO.
+ */
+TM_API int tm_device_release_quarantine(const char *name, uint64_t *bytes);
+
 struct tm_segment {
 	uint64_t address;
 	uint64_t size;
@@ -52,7 +78,8 @@ struct tm_segment {
 
 /*
  * Where the device finds a tensor that has storage. Addresses last as long as that storage.
- * -ERANGE if the tensor is not one range on the bus: use contiguous memory, or the segments.
+ * -ERANGE if the tensor is not one range on the bus: use contiguous memory, or the segments. Also
+ * -ERANGE if the alignment that it or its allocator asked for does not hold on the bus.
  */
 TM_API int tm_tensor_bus_address(struct tm_tensor *tensor, struct tm_device *device, uint64_t *out);
 
@@ -68,8 +95,9 @@ struct tm_use {
 /*
  * Hands all the tensors to the device, or none. It waits for maps and other devices whose use
  * conflicts, and for fences; then it syncs caches, in one system call or, where the device is
- * coherent and does not bounce, none. Until the end, the tensors stay alive and a map that
- * conflicts waits.
+ * coherent and does not bounce, none. Tensors that are dma-bufs add one, for their fences and
+ * importers; another exporter's are synced one by one. Until the end, the tensors stay alive and a
+ * map that conflicts waits.
  *
  * A NULL device stands for a kernel driver, such as a camera's, that was given the tensors'
  * dma-bufs and attaches no fences.

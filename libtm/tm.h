@@ -22,6 +22,7 @@
 #include <libtm/registry.h>
 #include <libtm/ring.h>
 #include <libtm/socket.h>
+#include <libtm/system.h>
 #include <libtm/tensor.h>
 #include <libtm/tensor_file.h>
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "libtm/base/fork.h"
 #include "libtm/memory/arena.h"
+#include "libtm/memory/device.h"
 #include "libtm/memory/node.h"
 
 const char *tm_backend_name(enum tm_backend backend)
@@ -57,6 +58,7 @@ int tmi_arena_init(struct tmi_arena *arena, const struct tm_allocator_opts *opts
 	*arena = (struct tmi_arena){
 		.backend = choose_backend(opts),
 		.size = (size_t)opts->reserve,
+		.alignment = (size_t)opts->alignment,
 		.bus_alignment = tmi_page_size(),
 		.address_limit = opts->address_limit,
 		.flags = opts->flags | (opts->region ? TM_MEMORY_CONTIGUOUS : 0),
@@ -109,19 +111,22 @@ int tmi_arena_decommit(struct tmi_arena *arena, size_t offset, size_t size)
 }
 
 int tmi_arena_map(struct tmi_arena *arena, struct tm_device *device, size_t offset, size_t size,
-		  struct tmi_mapping **out)
+		  size_t alignment, struct tmi_mapping **out)
 {
 	const size_t page = tmi_page_size(), start = align_down(offset, page);
-	const struct tmi_map_request request = {
+	struct tmi_map_request request = {
 		.fd = arena->fd,
 		.offset = start,
 		.size = align_up(offset + size, page) - start,
-		.alignment = arena->fixed && size == arena->size ? arena->bus_alignment : 0,
+		.alignment = device->translated ? alignment : 1,
 	};
 
 	if (!(arena->capabilities & TM_CAN_MAP_FOR_DEVICE))
 		return tmi_fail(ENOTSUP, "%s memory has no bus address: use the tm backend",
 				tm_backend_name(arena->backend->id));
+	/* An IOMMU's addresses are aligned to the mapping's size. */
+	if (arena->fixed)
+		request.size = MIN(MAX(request.size, request.alignment), arena->size - start);
 	if (device == arena->bound.device)
 		return tmi_mapping_cache_get(&arena->bound, &request, out);
 	return tmi_mapping_create(device, &request, out);
@@ -134,7 +139,7 @@ int tmi_arena_map_ahead(struct tmi_arena *arena, size_t offset, size_t size)
 
 	if (!arena->bound.device)
 		return 0;
-	err = tmi_arena_map(arena, arena->bound.device, offset, size, &mapping);
+	err = tmi_arena_map(arena, arena->bound.device, offset, size, 1, &mapping);
 	if (!err)
 		tmi_mapping_unref(mapping);
 	return err;

@@ -12,6 +12,7 @@ struct tmi_arena {
 	const struct tmi_backend *backend;
 	char *base;
 	size_t size;
+	size_t alignment; /* of every block */
 	size_t bus_alignment; /* the most that a block's physical address can be given */
 	uint64_t address_limit;
 	uint32_t flags; /* enum tm_memory_flags */
@@ -77,9 +78,9 @@ static inline int tmi_arena_commit(struct tmi_arena *arena, size_t offset, size_
 
 int tmi_arena_decommit(struct tmi_arena *arena, size_t offset, size_t size);
 
-/* A reference to a mapping that covers these bytes, for any device. */
+/* A reference to a mapping of these bytes, for any device. It tries to keep their alignment. */
 int tmi_arena_map(struct tmi_arena *arena, struct tm_device *device, size_t offset, size_t size,
-		  struct tmi_mapping **out);
+		  size_t alignment, struct tmi_mapping **out);
 
 /* If the arena is bound to a device, maps these bytes now so that tmi_arena_map() need not. */
 int tmi_arena_map_ahead(struct tmi_arena *arena, size_t offset, size_t size);

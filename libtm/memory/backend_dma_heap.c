@@ -6,58 +6,17 @@
  * over its place in the arena.
  */
 #include <fcntl.h>
-#include <glob.h>
 #include <linux/dma-heap.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #include "libtm/base/error.h"
 #include "libtm/memory/arena.h"
 #include "libtm/memory/dmabuf.h"
+#include "libtm/memory/heaps.h"
 #include "libtm/memory/node.h"
 
-#define HEAP_FOLDER "/dev/dma_heap/"
 /* A buffer stays allocated while any page of it is mapped, so this bounds the waste. */
 #define TILE_BYTES ((size_t)256 << 10)
-
-/* The kernel names a CMA heap after its area, and these are the names that it gives by default. */
-static bool is_cma_name(const char *name)
-{
-	return (strstr(name, "cma") || !strcmp(name, "reserved")) && !strstr(name, "uncached");
-}
-
-static int open_named(const char *name)
-{
-	char path[sizeof(HEAP_FOLDER) + NAME_MAX];
-	int fd;
-
-	if (!*name || strchr(name, '/') || strlen(name) > NAME_MAX)
-		return tmi_fail(EINVAL, "\"%s\" is not the name of a file in " HEAP_FOLDER, name);
-	snprintf(path, sizeof(path), HEAP_FOLDER "%s", name);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 && errno == ENOENT)
-		return tmi_fail(ENOENT, "there is no %s: `tmctl info` lists the heaps", path);
-	return fd < 0 ? tmi_fail_errno("cannot open %s", path) : fd;
-}
-
-static int open_cma(void)
-{
-	const char *name = NULL;
-	glob_t heaps = { 0 };
-	int fd;
-
-	glob(HEAP_FOLDER "*", 0, NULL, &heaps);
-	for (size_t i = 0; i < heaps.gl_pathc && !name; i++)
-		if (is_cma_name(heaps.gl_pathv[i] + strlen(HEAP_FOLDER)))
-			name = heaps.gl_pathv[i] + strlen(HEAP_FOLDER);
-	fd = name ? open_named(name) :
-		    tmi_fail(ENOTSUP,
-			     "contiguous memory needs the tm module or a CMA heap in " HEAP_FOLDER
-			     ": load the module, or name this board's heap");
-	globfree(&heaps);
-	return fd;
-}
 
 /* Maps a new, zeroed buffer over the range, and returns its fd. */
 static int map_new_buffer(struct tmi_arena *arena, size_t offset, size_t size)
@@ -108,13 +67,9 @@ static int open_arena(struct tmi_arena *arena, const struct tm_allocator_opts *o
 
 	if (err)
 		return err;
-	if (arena->fixed && opts->heap && !strncmp(opts->heap, "system", strlen("system")))
-		return tmi_fail(ENOTSUP, "the heap \"%s\" is not contiguous", opts->heap);
 	if (arena->fixed && opts->alignment > tmi_page_size())
 		return tmi_fail(ENOTSUP, "a dma-heap promises no physical alignment above a page");
-	arena->fd = opts->heap	 ? open_named(opts->heap) :
-		    arena->fixed ? open_cma() :
-				   open_named("system");
+	arena->fd = tmi_heap_node_open(opts->heap, arena->fixed);
 	if (arena->fd < 0)
 		return arena->fd;
 	arena->capabilities = TM_CAN_EXPORT;

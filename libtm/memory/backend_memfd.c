@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Arenas in a memfd, for machines without the module. udmabuf makes their dma-bufs. */
 #include <fcntl.h>
+#include <linux/mman.h>
 #include <linux/udmabuf.h>
 #include <sys/mman.h>
 
@@ -47,11 +48,27 @@ static int decommit(struct tmi_arena *arena, size_t offset, size_t size)
 	return 0;
 }
 
+/*
+ * Most systems give a memfd no huge pages unless it asks in this way, which needs Linux 6.1 and
+ * one page to be there. A refusal only costs speed.
+ */
+static void commit_huge_pages(const struct tmi_arena *arena, size_t offset, size_t size)
+{
+	const size_t page = (size_t)getpagesize(), huge = page * page / 8;
+
+	for (size_t at = (size_t)align_up(offset, huge); at + huge <= offset + size; at += huge)
+		if (madvise(arena->base + at, page, MADV_POPULATE_WRITE) ||
+		    madvise(arena->base + at, huge, MADV_COLLAPSE))
+			break;
+}
+
 /* Through the mapping, so that the pages obey its advice and are entered in the page tables. */
 static int commit(struct tmi_arena *arena, size_t offset, size_t size)
 {
 	int error;
 
+	if (!(arena->capabilities & TM_CAN_EXPORT))
+		commit_huge_pages(arena, offset, size);
 	if (!madvise(arena->base + offset, size, MADV_POPULATE_WRITE))
 		return 0;
 	/* Before Linux 5.14 there is no such advice, and pages come when they are touched. */

@@ -11,39 +11,47 @@
 
 #define FEWEST_ADDRESS_BITS 24
 
-static int fail_quota(size_t size)
+static int fail_quota(size_t size, bool contiguous)
 {
 	return tmi_fail(EDQUOT,
 			"%zu bytes more would pass this user's limit in the tm module: "
-			"free some, or raise it in /sys/module/tm/parameters",
-			size);
+			"free some, or raise /sys/module/tm/parameters/max_%s (see `tmctl info`)",
+			size, contiguous ? "contiguous_bytes" : "bytes");
 }
 
-static int fail_contiguous(int node, const struct tm_ioc_arena_create *request)
+static int fail_contiguous(int node, const struct tm_ioc_arena_create *request, int err)
 {
 	struct tm_ioc_info info = { .struct_size = sizeof(info) };
+	const char *const below = request->address_bits ? " below the address limit" : "";
 	const size_t size = (size_t)request->size;
 
+	if (request->region[0] && err == -ENOMEM)
+		return tmi_fail(ENOMEM, "region \"%s\" has no free run of %zu bytes%s",
+				request->region, size, below);
 	if (request->region[0])
-		return tmi_fail(ENOMEM, "region \"%s\" has no free run of %zu bytes",
-				request->region, size);
+		return fail_quota(size, false);
 	if (!tmi_ioctl(node, TM_IOC_INFO, &info) && !(info.features & TM_FEATURE_CMA) &&
 	    size > info.buddy_size)
 		return tmi_fail(ENOMEM,
 				"%zu contiguous bytes need CMA, and without it the most is %zu: "
 				"boot a kernel with CONFIG_DMA_CMA and cma=SIZE, or name a region",
 				size, (size_t)info.buddy_size);
+	if (err == -EDQUOT)
+		return fail_quota(size, true);
 	return tmi_fail(ENOMEM,
 			"no free run of %zu contiguous bytes%s: boot with a larger cma=", size,
-			request->address_bits ? " below the address limit" : "");
+			below);
 }
 
 static int fail_create(int node, const struct tm_ioc_arena_create *request, int err)
 {
+	if ((err == -ENOMEM || err == -EDQUOT) && request->flags & TM_ARENA_CONTIGUOUS)
+		return fail_contiguous(node, request, err);
+	if (err == -EDQUOT && request->flags)
+		return fail_quota((size_t)request->size, false);
 	if (err == -EDQUOT)
-		return fail_quota((size_t)request->size);
-	if (err == -ENOMEM && request->flags & TM_ARENA_CONTIGUOUS)
-		return fail_contiguous(node, request);
+		return tmi_fail(EDQUOT, "this user has too many allocators: destroy some, or raise "
+					"/sys/module/tm/parameters/max_arenas");
 	if (err == -ENOENT)
 		return tmi_fail(ENOENT, "no reserved region is called \"%s\": see `tmctl info`",
 				request->region);
@@ -98,6 +106,11 @@ static int open_arena(struct tmi_arena *arena, const struct tm_allocator_opts *o
 	err = tmi_node_set_name(request.region, opts->region ? opts->region : "");
 	if (err)
 		return err;
+	/* Scattered pages would work or fail by luck. */
+	if (opts->device && opts->device->single_segment && !opts->device->translated &&
+	    !(arena->flags & TM_MEMORY_CONTIGUOUS))
+		return tmi_fail(ERANGE, "the device takes one segment and has no IOMMU: "
+					"ask for TM_MEMORY_CONTIGUOUS");
 	arena->address_limit = limit_for(opts);
 	if (arena->address_limit) {
 		request.address_bits = 63 - (uint32_t)__builtin_clzll(arena->address_limit);
@@ -125,6 +138,7 @@ static int commit(struct tmi_arena *arena, size_t offset, size_t size)
 {
 	struct tm_ioc_commit request = {
 		.struct_size = sizeof(request),
+		.flags = TM_COMMIT_BLOCKS,
 		.offset = offset,
 		.size = size,
 		.address = (uintptr_t)(arena->base + offset),
@@ -132,7 +146,7 @@ static int commit(struct tmi_arena *arena, size_t offset, size_t size)
 	const int err = tmi_ioctl(arena->fd, TM_IOC_COMMIT, &request);
 
 	if (err == -EDQUOT)
-		return fail_quota(size);
+		return fail_quota(size, false);
 	return err ? tmi_fail(-err, "the kernel would not commit %zu bytes: %m", size) : 0;
 }
 

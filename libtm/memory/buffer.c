@@ -7,6 +7,7 @@
 
 #include "libtm/base/fork.h"
 #include "libtm/memory/buffer.h"
+#include "libtm/memory/device.h"
 
 static int allocate(struct tmi_buffer **out)
 {
@@ -166,7 +167,7 @@ int tmi_buffer_export(struct tmi_buffer *buffer, enum tm_access access, struct t
 	return fd;
 }
 
-static int add_mapping(struct tmi_buffer *buffer, struct tm_device *device)
+static int add_mapping(struct tmi_buffer *buffer, struct tm_device *device, size_t alignment)
 {
 	const struct tmi_map_request whole = {
 		.fd = buffer->share.fd,
@@ -187,23 +188,27 @@ static int add_mapping(struct tmi_buffer *buffer, struct tm_device *device)
 	slots += buffer->mapping_count;
 	err = buffer->imported ? tmi_mapping_create(device, &whole, slots) :
 				 tmi_arena_map(buffer->arena, device, buffer->share.offset,
-					       buffer->size, slots);
-	if (!err)
-		buffer->mapping_count++;
-	return err;
+					       buffer->size, alignment, slots);
+	if (err)
+		return err;
+	buffer->mapping_count++;
+	buffer->bounced |= (*slots)->bounced;
+	return 0;
 }
 
-int tmi_buffer_mapping(struct tmi_buffer *buffer, struct tm_device *device,
+int tmi_buffer_mapping(struct tmi_buffer *buffer, struct tm_device *device, size_t alignment,
 		       const struct tmi_mapping **out)
 {
 	size_t index = 0;
 	int err = 0;
 
+	if (unlikely(device->unbound))
+		return tmi_device_fail_unbound(device);
 	pthread_mutex_lock(&buffer->mutex);
 	while (index < buffer->mapping_count && buffer->mappings[index]->device != device)
 		index++;
 	if (index == buffer->mapping_count)
-		err = add_mapping(buffer, device);
+		err = add_mapping(buffer, device, alignment);
 	if (!err)
 		*out = buffer->mappings[index];
 	pthread_mutex_unlock(&buffer->mutex);
@@ -245,11 +250,12 @@ bool tmi_buffer_reclaim(struct tmi_buffer *buffer)
 {
 	if (buffer->references > 1)
 		return false;
+	/* Even if an importer holds on: left until the process ends, they would be quarantined. */
+	drop_mappings(buffer);
 	if (buffer->exported && buffer->arena->backend->reclaim(buffer->arena, &buffer->share))
 		return false;
-	buffer->exported = buffer->prepared = false;
+	buffer->exported = buffer->prepared = buffer->fetched = false;
 	buffer->inode = 0;
-	drop_mappings(buffer);
 	return true;
 }
 

@@ -10,6 +10,7 @@
 #include "libtm/base/deadline.h"
 #include "libtm/memory/arena.h"
 #include "libtm/memory/dmabuf.h"
+#include "uapi/tm.h"
 
 /* One handle's use of a range, by the CPU or by a device. Repeats of it are counted. */
 struct tmi_claim {
@@ -49,6 +50,11 @@ struct tmi_buffer {
 	size_t claim_capacity;
 	struct tmi_mapping **mappings; /* one for each device */
 	size_t mapping_count;
+	/* These matter only where the exporter syncs the whole buffer at once. */
+	bool bounced; /* for one of those devices */
+	bool fetched; /* ever */
+	bool open_for_writing; /* a claim that needs no fetch may be writing to it */
+	bool device_wrote; /* since the last fetch */
 };
 
 /* Each gives one reference. `arena` is NULL for memory that the kernel cannot share. */
@@ -69,7 +75,7 @@ void tmi_buffer_unref(struct tmi_buffer *buffer);
 int tmi_buffer_export(struct tmi_buffer *buffer, enum tm_access access, struct tmi_blob blob);
 
 /* The buffer's mapping for a device, made on first use. It lasts until the buffer is reclaimed. */
-int tmi_buffer_mapping(struct tmi_buffer *buffer, struct tm_device *device,
+int tmi_buffer_mapping(struct tmi_buffer *buffer, struct tm_device *device, size_t alignment,
 		       const struct tmi_mapping **out);
 
 /* Whether two buffers are one dma-buf at different addresses. */
@@ -104,7 +110,24 @@ bool tmi_buffer_find_ending(struct tmi_buffer *buffer, struct tmi_claim *claim);
 /* Takes `count` and `ending` from the claim with this holder and party. */
 void tmi_buffer_unclaim(struct tmi_buffer *buffer, const struct tmi_claim *claim);
 
+/* Whether a device has a claim to write, beside one repeat of this claim. Under the mutex. */
+bool tmi_buffer_other_device_writes(const struct tmi_buffer *buffer, const struct tmi_claim *claim);
+
 /* sync.c */
+
+/* Waits for fences and fetches what kernel drivers wrote; and hands the range back to them. */
+int tmi_buffer_fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
+		     struct tmi_deadline *deadline);
+int tmi_buffer_hand_back(struct tmi_buffer *buffer, const struct tmi_claim *claim);
+
+/* Whether those two are a TM_IOC_CPU_SYNC on `range_fd`, which a caller may batch; and its range. */
+static inline bool tmi_buffer_syncs_by_range(const struct tmi_buffer *buffer)
+{
+	return buffer->exported && buffer->range_fd >= 0;
+}
+
+struct tm_ioc_sync_range tmi_buffer_sync_range(const struct tmi_buffer *buffer,
+					       const struct tmi_claim *claim, uint32_t flags);
 
 /* Claims a range for anyone but a kernel driver, waits for fences and fetches what those wrote. */
 int tmi_buffer_begin(struct tmi_buffer *buffer, const struct tmi_claim *claim,

@@ -76,6 +76,7 @@ int tmi_buffer_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 						"a device is using this memory");
 	if (!err)
 		err = add_claim(buffer, claim);
+	buffer->open_for_writing |= !err && claim->access & TM_WRITE && !buffer->exported;
 	pthread_mutex_unlock(&buffer->mutex);
 	return err;
 }
@@ -86,8 +87,31 @@ int tmi_buffer_adopt_claim(struct tmi_buffer *buffer, const struct tmi_claim *cl
 
 	pthread_mutex_lock(&buffer->mutex);
 	err = add_claim(buffer, claim);
+	buffer->open_for_writing |= !err && claim->access & TM_WRITE;
 	pthread_mutex_unlock(&buffer->mutex);
 	return err;
+}
+
+bool tmi_buffer_other_device_writes(const struct tmi_buffer *buffer, const struct tmi_claim *claim)
+{
+	const struct tmi_claim *const same = find_same(buffer, claim);
+
+	for (size_t i = 0; i < buffer->claim_count; i++) {
+		const struct tmi_claim *const other = &buffer->claims[i];
+
+		if (other->party != TMI_CPU && other->access & TM_WRITE &&
+		    (other != same || other->count > 1))
+			return true;
+	}
+	return false;
+}
+
+static bool has_writer(const struct tmi_buffer *buffer)
+{
+	for (size_t i = 0; i < buffer->claim_count; i++)
+		if (buffer->claims[i].access & TM_WRITE)
+			return true;
+	return false;
 }
 
 bool tmi_buffer_find_ending(struct tmi_buffer *buffer, struct tmi_claim *claim)
@@ -117,7 +141,9 @@ void tmi_buffer_unclaim(struct tmi_buffer *buffer, const struct tmi_claim *claim
 		same->count -= claim->count;
 		same->ending -= claim->ending;
 	} else if (same) {
+		buffer->device_wrote |= same->party != TMI_CPU && same->access & TM_WRITE;
 		*same = buffer->claims[--buffer->claim_count];
+		buffer->open_for_writing = buffer->open_for_writing && has_writer(buffer);
 		pthread_cond_broadcast(&buffer->claims_changed);
 	}
 	pthread_mutex_unlock(&buffer->mutex);

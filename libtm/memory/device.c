@@ -35,7 +35,8 @@ static int fail_open(const char *name, int err)
 }
 
 /* Takes the fd, even when it fails. */
-static int wrap(int fd, uint32_t address_bits, uint32_t properties, struct tm_device **out)
+static int wrap(int fd, uint32_t limits, uint32_t address_bits, uint32_t properties,
+		struct tm_device **out)
 {
 	struct tm_device *const device = malloc(sizeof(*device));
 	const int err = device ? tmi_generation(&device->generation) : tmi_fail_nomem();
@@ -46,9 +47,12 @@ static int wrap(int fd, uint32_t address_bits, uint32_t properties, struct tm_de
 		return err;
 	}
 	atomic_init(&device->references, 1);
+	atomic_init(&device->unbound, false);
 	device->fd = fd;
 	device->address_bits = address_bits;
 	device->translated = properties & TM_DEVICE_IS_TRANSLATED;
+	device->single_segment = limits & TM_DEVICE_ONE_SEGMENT;
+	device->never_bounces = limits & TM_DEVICE_NEVER_BOUNCE;
 	*out = device;
 	return 0;
 }
@@ -77,24 +81,76 @@ int tm_device_open(const char *name, const struct tm_device_opts *user_opts, str
 	err = tmi_ioctl(node, TM_IOC_DEVICE_OPEN, &request);
 	if (err)
 		return fail_open(name, err);
-	return wrap(request.fd, request.address_bits, request.properties, out);
+	return wrap(request.fd, request.flags, request.address_bits, request.properties, out);
+}
+
+int tmi_device_fail_unbound(struct tm_device *device)
+{
+	if (device)
+		device->unbound = true;
+	return tmi_fail(ENODEV, "the device's driver has been unbound: open it again");
+}
+
+static int describe(int fd, struct tm_device *device, struct tm_ioc_device_info *info)
+{
+	const int err = tmi_ioctl(fd, TM_IOC_DEVICE_INFO, info);
+
+	if (err == -ENODEV)
+		return tmi_device_fail_unbound(device);
+	return err ? tmi_fail(err == -EBADF ? EBADF : EINVAL, "fd %d is not a tm device", fd) : 0;
 }
 
 int tm_device_from_fd(int fd, struct tm_device **out)
 {
 	struct tm_ioc_device_info info = { .struct_size = sizeof(info) };
-	const int err = tmi_ioctl(fd, TM_IOC_DEVICE_INFO, &info);
+	const int err = describe(fd, NULL, &info);
 
 	if (err)
-		return tmi_fail(err == -ENOTTY ? EINVAL : -err, "fd %d is not a live tm device",
-				fd);
+		return err;
 	fd = tmi_dmabuf_dup(fd);
-	return fd < 0 ? fd : wrap(fd, info.address_bits, info.properties, out);
+	return fd < 0 ? fd : wrap(fd, info.flags, info.address_bits, info.properties, out);
 }
 
 int tm_device_fd(const struct tm_device *device)
 {
-	return device->fd;
+	return device ? device->fd : tmi_fail(EINVAL, "the device is NULL");
+}
+
+int tm_device_info(struct tm_device *device, struct tm_device_info *user_info)
+{
+	struct tm_ioc_device_info reply = { .struct_size = sizeof(reply) };
+	const int fd = tm_device_fd(device), err = fd < 0 ? fd : describe(fd, device, &reply);
+	const struct tm_device_info info = {
+		.address_bits = reply.address_bits,
+		.flags = (reply.flags & TM_DEVICE_ONE_SEGMENT ? TM_DEVICE_SINGLE_SEGMENT : 0) |
+			 (reply.flags & TM_DEVICE_NEVER_BOUNCE ? TM_DEVICE_NO_BOUNCE : 0),
+		.properties =
+			(reply.properties & TM_DEVICE_IS_COHERENT ? TM_DEVICE_COHERENT : 0) |
+			(reply.properties & TM_DEVICE_IS_TRANSLATED ? TM_DEVICE_BEHIND_IOMMU : 0),
+	};
+
+	return err ? err : tmi_sized_write(user_info, &info);
+}
+
+int tm_device_release_quarantine(const char *name, uint64_t *bytes)
+{
+	struct tm_ioc_quarantine_release request = { .struct_size = sizeof(request) };
+	const int node = tmi_node_fd();
+	int err = node < 0 ? node : tmi_node_set_name(request.name, name ? name : "");
+
+	/* To the module it would mean every device. */
+	if (!err && name && !*name)
+		err = tmi_fail(EINVAL, "the device's name is empty");
+	if (err)
+		return err;
+	err = tmi_ioctl(node, TM_IOC_QUARANTINE_RELEASE, &request);
+	if (err == -EPERM)
+		return tmi_fail(EPERM, "releasing a quarantine needs CAP_SYS_RAWIO: do it as root");
+	if (err)
+		return tmi_fail(-err, "cannot release the quarantine: %m");
+	if (bytes)
+		*bytes = request.bytes;
+	return 0;
 }
 
 void tm_device_close(struct tm_device *device)

@@ -11,16 +11,19 @@
 #define USUAL_SEGMENTS 32
 #define CACHED_MAPPINGS 1024
 
-static int fail_map(const struct tmi_map_request *request, int err)
+static int fail_map(struct tm_device *device, const struct tmi_map_request *request, int err)
 {
 	if (err == -ERANGE)
-		return tmi_fail(ERANGE,
-				"%" PRIu64
-				" bytes cannot be given to the device within its limits: "
-				"use contiguous memory, or an allocator that is bound to it",
-				request->size);
+		return tmi_fail(
+			ERANGE,
+			"%" PRIu64 " bytes cannot be given to the device within its limits "
+			"(%u address bits%s%s): use contiguous memory from an allocator that "
+			"is bound to it",
+			request->size, device->address_bits,
+			device->single_segment ? ", one segment" : "",
+			device->never_bounces ? ", no bouncing" : "");
 	if (err == -ENODEV)
-		return tmi_fail(ENODEV, "the device's driver has been unbound: open it again");
+		return tmi_device_fail_unbound(device);
 	if (err == -ENOMEM)
 		return tmi_fail(ENOMEM,
 				"no bounce buffers or IOMMU addresses are left for %" PRIu64
@@ -51,6 +54,7 @@ static struct tmi_mapping *from_segments(const struct tm_ioc_map *map,
 	mapping->offset = map->offset;
 	mapping->size = map->size;
 	mapping->needs_sync = map->properties & TM_MAPPING_NEEDS_SYNC;
+	mapping->bounced = map->properties & TM_MAPPING_BOUNCED;
 	for (uint32_t i = 0; i < map->segment_count; offset += segments[i++].size)
 		if (!i || segments[i].address != segments[i - 1].address + segments[i - 1].size)
 			mapping->runs[mapping->run_count++] =
@@ -85,7 +89,6 @@ int tmi_mapping_create(struct tm_device *device, const struct tmi_map_request *r
 		.fd = request->fd,
 		.offset = request->offset,
 		.size = request->size,
-		.alignment = request->alignment,
 		.segments = (uintptr_t)segments,
 		.segment_count = ARRAY_SIZE(segments),
 	};
@@ -96,7 +99,7 @@ int tmi_mapping_create(struct tm_device *device, const struct tmi_map_request *r
 		return tmi_fail_inherited("device");
 	err = tmi_ioctl(device->fd, TM_IOC_MAP, &map);
 	if (err)
-		return fail_map(request, err);
+		return fail_map(device, request, err);
 	mapping = map.segment_count <= ARRAY_SIZE(segments) ? from_segments(&map, segments) :
 							      from_kernel(device, &map);
 	if (!mapping) {
@@ -183,6 +186,15 @@ void tmi_mapping_cache_forget(struct tmi_mapping_cache *cache, uint64_t offset, 
 	tmi_unlock(&cache->lock);
 }
 
+static bool serves(const struct tmi_mapping *mapping, const struct tmi_map_request *request)
+{
+	/* One that starts there is as well aligned as a new one would be. */
+	return request->offset >= mapping->offset &&
+	       range_fits(request->offset - mapping->offset, request->size, mapping->size) &&
+	       (request->offset == mapping->offset ||
+		!((mapping->runs[0].address - mapping->offset) & (request->alignment - 1)));
+}
+
 static int find_or_create(struct tmi_mapping_cache *cache, const struct tmi_map_request *request,
 			  struct tmi_mapping **out)
 {
@@ -190,8 +202,7 @@ static int find_or_create(struct tmi_mapping_cache *cache, const struct tmi_map_
 	int err;
 
 	TAILQ_FOREACH(mapping, &cache->mappings, link) {
-		if (request->offset >= mapping->offset &&
-		    range_fits(request->offset - mapping->offset, request->size, mapping->size)) {
+		if (serves(mapping, request)) {
 			TAILQ_REMOVE(&cache->mappings, mapping, link);
 			*out = mapping;
 			return 0;

@@ -15,7 +15,7 @@ struct tmi_map_request {
 	bool read_only;
 	uint64_t offset;
 	uint64_t size;
-	uint64_t alignment;
+	uint64_t alignment; /* a cached mapping must keep this much of the offset's */
 };
 
 struct tmi_mapping {
@@ -25,6 +25,7 @@ struct tmi_mapping {
 	uint64_t offset; /* in the arena or dma-buf */
 	uint64_t size;
 	bool needs_sync;
+	bool bounced;
 	TAILQ_ENTRY(tmi_mapping) link; /* in a cache */
 	size_t run_count;
 	/* Longest runs of bus addresses. Each ends where the next starts, or at offset + size. */

@@ -11,15 +11,21 @@ uint32_t tmi_sync_flags(enum tm_access access, bool end)
 	       (end ? TM_SYNC_END : 0);
 }
 
-static int sync_range(const struct tmi_buffer *buffer, const struct tmi_claim *claim,
-		      uint32_t flags)
+struct tm_ioc_sync_range tmi_buffer_sync_range(const struct tmi_buffer *buffer,
+					       const struct tmi_claim *claim, uint32_t flags)
 {
-	struct tm_ioc_sync_range range = {
+	return (struct tm_ioc_sync_range){
 		.target = buffer->imported ? (uint32_t)buffer->share.fd : 0,
 		.flags = flags,
 		.offset = buffer->share.offset + claim->offset,
 		.size = claim->size,
 	};
+}
+
+static int sync_range(const struct tmi_buffer *buffer, const struct tmi_claim *claim,
+		      uint32_t flags)
+{
+	const struct tm_ioc_sync_range range = tmi_buffer_sync_range(buffer, claim, flags);
 	struct tm_ioc_sync sync = {
 		.struct_size = sizeof(sync),
 		.count = 1,
@@ -46,8 +52,58 @@ static int wait_for_fences(struct tmi_buffer *buffer, enum tm_access access,
 	return err;
 }
 
-static int fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
-		 struct tmi_deadline *deadline)
+/* Either sync would copy over the bounce buffer's live bytes. The device's own end makes up for it. */
+static bool bounce_is_live(const struct tmi_buffer *buffer, const struct tmi_claim *claim)
+{
+	return buffer->bounced && tmi_buffer_other_device_writes(buffer, claim);
+}
+
+/* udmabuf refuses an end before the first beginning, when it has nothing to sync. */
+static int end_whole(const struct tmi_buffer *buffer, enum tm_access access)
+{
+	const int err = tmi_dmabuf_sync(buffer->share.fd, access | TM_READ, true);
+
+	return err == -EINVAL && !buffer->fetched ? 0 : err;
+}
+
+/*
+ * Other exporters sync the whole buffer, and a fetch throws away what the CPU has written and not
+ * handed back. So while anyone may be writing it is left out or, if it is needed, handed back first.
+ */
+static int fetch_whole(struct tmi_buffer *buffer, const struct tmi_claim *claim)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&buffer->mutex);
+	if ((!buffer->open_for_writing || buffer->device_wrote) && !bounce_is_live(buffer, claim)) {
+		if (buffer->open_for_writing || (buffer->prepared && !buffer->read_only))
+			err = end_whole(buffer, TM_WRITE);
+		/* A writer's fetch serves the readers that come while it writes. */
+		if (!err)
+			err = tmi_dmabuf_sync(buffer->share.fd, claim->access | TM_READ, false);
+		buffer->fetched |= !err;
+		buffer->device_wrote &= err != 0;
+	}
+	buffer->open_for_writing |= !err && claim->access & TM_WRITE;
+	pthread_mutex_unlock(&buffer->mutex);
+	return err;
+}
+
+static int hand_back_whole(struct tmi_buffer *buffer, const struct tmi_claim *claim)
+{
+	int err = 0;
+
+	pthread_mutex_lock(&buffer->mutex);
+	if (!bounce_is_live(buffer, claim))
+		err = end_whole(buffer, claim->access);
+	else if (claim->access & TM_WRITE) /* the next fetch must hand it back first */
+		buffer->open_for_writing = buffer->device_wrote = true;
+	pthread_mutex_unlock(&buffer->mutex);
+	return err;
+}
+
+int tmi_buffer_fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
+		     struct tmi_deadline *deadline)
 {
 	uint32_t flags = tmi_sync_flags(claim->access, false);
 	int err;
@@ -57,7 +113,7 @@ static int fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 	if (buffer->range_fd < 0) {
 		/* The dma-buf core would sync first and wait afterwards. */
 		err = wait_for_fences(buffer, claim->access, deadline);
-		return err ? err : tmi_dmabuf_sync(buffer->share.fd, claim->access, false);
+		return err ? err : fetch_whole(buffer, claim);
 	}
 	if (deadline->timeout_ms >= 0)
 		flags |= TM_SYNC_NO_WAIT;
@@ -69,12 +125,12 @@ static int fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 	return err;
 }
 
-static int hand_back(const struct tmi_buffer *buffer, const struct tmi_claim *claim)
+int tmi_buffer_hand_back(struct tmi_buffer *buffer, const struct tmi_claim *claim)
 {
 	if (!buffer->exported || !claim->size)
 		return 0;
 	if (buffer->range_fd < 0)
-		return tmi_dmabuf_sync(buffer->share.fd, claim->access, true);
+		return hand_back_whole(buffer, claim);
 	return sync_range(buffer, claim, tmi_sync_flags(claim->access, true));
 }
 
@@ -85,7 +141,7 @@ int tmi_buffer_begin(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 
 	if (err)
 		return err;
-	err = fetch(buffer, claim, deadline);
+	err = tmi_buffer_fetch(buffer, claim, deadline);
 	if (err)
 		tmi_buffer_unclaim(buffer, claim);
 	return err;
@@ -93,7 +149,7 @@ int tmi_buffer_begin(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 
 int tmi_buffer_end(struct tmi_buffer *buffer, const struct tmi_claim *claim)
 {
-	const int err = hand_back(buffer, claim);
+	const int err = tmi_buffer_hand_back(buffer, claim);
 
 	tmi_buffer_unclaim(buffer, claim);
 	return err;
@@ -126,5 +182,5 @@ int tmi_buffer_hand_over(struct tmi_buffer *buffer)
 		.access = buffer->read_only ? TM_READ : TM_READ_WRITE,
 	};
 
-	return atomic_exchange(&buffer->prepared, false) ? hand_back(buffer, &whole) : 0;
+	return atomic_exchange(&buffer->prepared, false) ? tmi_buffer_hand_back(buffer, &whole) : 0;
 }

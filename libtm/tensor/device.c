@@ -8,23 +8,57 @@
 #include "uapi/tm.h"
 
 #define USUAL_BATCH 16
+/* By this route a use syncs nothing, which leaves the syncs to be batched here. */
+#define CLAIM_ONLY TMI_KERNEL_DRIVER
+
+/* What it, its allocator and the block that it is placed in have asked for. */
+static size_t alignment_of(const struct tm_tensor *tensor, const struct tmi_buffer *buffer)
+{
+	uint64_t alignment = buffer->arena ? buffer->arena->alignment : 1;
+
+	for (; tensor; tensor = tensor->root->storage.block) {
+		const struct tm_requirements *const requirements =
+			tmi_tensor_requirements(tensor->root);
+
+		if (requirements)
+			alignment = MAX(alignment, requirements->alignment);
+	}
+	return (size_t)alignment;
+}
+
+static ptrdiff_t segments_at(const struct tm_tensor *tensor, const struct tmi_place *place,
+			     struct tm_device *device, struct tm_segment *segments, size_t capacity)
+{
+	const uint64_t offset = place->buffer->share.offset + place->offset;
+	const size_t alignment = alignment_of(tensor, place->buffer);
+	const struct tmi_mapping *mapping;
+	struct tm_segment first;
+	const int err = tmi_buffer_mapping(place->buffer, device, alignment, &mapping);
+
+	if (err || !tensor->desc.size)
+		return err;
+	/* A view is as far from that alignment on the bus as its pointer is. */
+	tmi_mapping_segments(mapping, offset, 1, &first, 1);
+	if ((first.address - (uintptr_t)tmi_tensor_first_byte(tensor)) & (alignment - 1))
+		return tmi_fail(ERANGE,
+				"the tensor is not aligned to %zu bytes on the bus: "
+				"use contiguous memory that is not bounced",
+				alignment);
+	return (ptrdiff_t)tmi_mapping_segments(mapping, offset, tensor->desc.size, segments,
+					       capacity);
+}
 
 /* Returns how many segments there are, or a negative errno. */
 static ptrdiff_t find_segments(struct tm_tensor *tensor, struct tm_device *device,
 			       struct tm_segment *segments, size_t capacity)
 {
-	const struct tmi_mapping *mapping;
 	struct tmi_place place;
 	ptrdiff_t result = device ? tmi_tensor_pin(tensor, TM_READ, true, &place) :
 				    tmi_fail(EINVAL, "the device is NULL");
 
 	if (result)
 		return result;
-	result = tmi_buffer_mapping(place.buffer, device, &mapping);
-	if (!result)
-		result = (ptrdiff_t)tmi_mapping_segments(mapping,
-							 place.buffer->share.offset + place.offset,
-							 tensor->desc.size, segments, capacity);
+	result = segments_at(tensor, &place, device, segments, capacity);
 	tmi_tensor_unpin(tensor);
 	return result;
 }
@@ -47,7 +81,6 @@ int tm_tensor_bus_address(struct tm_tensor *tensor, struct tm_device *device, ui
 {
 	struct tm_segment segment = { 0 };
 	const ptrdiff_t found = find_segments(tensor, device, &segment, 1);
-	const struct tm_requirements *requirements;
 
 	if (found < 0)
 		return (int)found;
@@ -56,48 +89,109 @@ int tm_tensor_bus_address(struct tm_tensor *tensor, struct tm_device *device, ui
 				"the tensor lies in %td pieces on the bus: "
 				"use contiguous memory, or its segments",
 				found);
-	requirements = tmi_tensor_requirements(tensor);
-	if (requirements && requirements->alignment && segment.address % requirements->alignment)
-		return tmi_fail(ERANGE, "the tensor is not as aligned on the bus as it requires: "
-					"use contiguous memory");
 	*out = segment.address;
 	return 0;
 }
 
-static int send_syncs(const struct tm_device *device, struct tm_ioc_sync *sync)
-{
-	const int err = sync->count ? tmi_ioctl(device->fd, TM_IOC_DEVICE_SYNC, sync) : 0;
+/* Gathers ranges, so that those for one fd take one system call. The first error ends it. */
+struct syncs {
+	struct tm_device *device; /* or NULL, to sync for the CPU */
+	int fd;
+	int err;
+	uint32_t count;
+	struct tm_ioc_sync_range ranges[TM_IOC_SYNC_MAX];
+};
 
-	sync->count = 0;
-	if (err == -ENODEV)
-		return tmi_fail(ENODEV, "the device's driver has been unbound: open it again");
-	return err ? tmi_fail(-err, "cannot sync memory with the device: %m") : 0;
+static void start_syncs(struct syncs *syncs, struct tm_device *device)
+{
+	syncs->device = device;
+	syncs->fd = -1;
+	syncs->err = 0;
+	syncs->count = 0;
 }
 
-static int sync_all(struct tm_device *device, const struct tmi_use *uses, size_t count, bool end)
+static int send_syncs(struct syncs *syncs)
 {
-	struct tm_ioc_sync_range ranges[TM_IOC_SYNC_MAX];
-	struct tm_ioc_sync sync = { .struct_size = sizeof(sync), .ranges = (uintptr_t)ranges };
-	int err = 0;
+	const unsigned long command = syncs->device ? TM_IOC_DEVICE_SYNC : TM_IOC_CPU_SYNC;
+	struct tm_ioc_sync sync = { .struct_size = sizeof(sync),
+				    .count = syncs->count,
+				    .ranges = (uintptr_t)syncs->ranges };
+	const int err = sync.count && !syncs->err ? tmi_ioctl(syncs->fd, command, &sync) : 0;
 
-	for (const struct tmi_use *use = uses; use < uses + count && !err; use++) {
+	syncs->count = 0;
+	if (err)
+		syncs->err = err == -ENODEV ?
+				     tmi_device_fail_unbound(syncs->device) :
+				     tmi_fail(-err, "cannot sync memory with the device: %m");
+	return syncs->err;
+}
+
+static void add_sync(struct syncs *syncs, int fd, struct tm_ioc_sync_range range)
+{
+	if (fd != syncs->fd || syncs->count == ARRAY_SIZE(syncs->ranges))
+		send_syncs(syncs);
+	syncs->fd = fd;
+	if (range.size)
+		syncs->ranges[syncs->count++] = range;
+}
+
+static int sync_device(struct tm_device *device, const struct tmi_use *uses, size_t count, bool end)
+{
+	struct syncs syncs;
+
+	start_syncs(&syncs, device);
+	for (const struct tmi_use *use = uses; use < uses + count; use++) {
 		const struct tmi_mapping *mapping;
+		int err;
 
-		if (!use->claim.size)
+		/* What a device has only read is still the CPU's copy. */
+		if (!use->claim.size || (end && !(use->claim.access & TM_WRITE)))
 			continue;
-		err = tmi_buffer_mapping(use->buffer, device, &mapping);
-		if (err || !mapping->needs_sync)
-			continue;
-		ranges[sync.count++] = (struct tm_ioc_sync_range){
-			.target = mapping->handle,
-			.flags = tmi_sync_flags(use->claim.access, end),
-			.offset = use->buffer->share.offset + use->claim.offset - mapping->offset,
-			.size = use->claim.size,
-		};
-		if (sync.count == ARRAY_SIZE(ranges))
-			err = send_syncs(device, &sync);
+		err = tmi_buffer_mapping(use->buffer, device,
+					 alignment_of(use->tensor, use->buffer), &mapping);
+		if (err)
+			return err;
+		if (mapping->needs_sync)
+			add_sync(&syncs, device->fd,
+				 (struct tm_ioc_sync_range){
+					 .target = mapping->handle,
+					 .flags = tmi_sync_flags(use->claim.access, end),
+					 .offset = use->buffer->share.offset + use->claim.offset -
+						   mapping->offset,
+					 .size = use->claim.size,
+				 });
 	}
-	return err ? err : send_syncs(device, &sync);
+	return send_syncs(&syncs);
+}
+
+/* With the kernel drivers that may have imported the module's exports. -EAGAIN at a fence. */
+static int sync_exports(const struct tmi_use *uses, size_t count, bool end)
+{
+	struct syncs syncs;
+
+	start_syncs(&syncs, NULL);
+	for (const struct tmi_use *use = uses; use < uses + count; use++) {
+		const uint32_t flags = tmi_sync_flags(use->claim.access, end) |
+				       (end ? 0 : TM_SYNC_NO_WAIT);
+
+		if (tmi_buffer_syncs_by_range(use->buffer))
+			add_sync(&syncs, use->buffer->range_fd,
+				 tmi_buffer_sync_range(use->buffer, &use->claim, flags));
+	}
+	return send_syncs(&syncs);
+}
+
+static int fetch_all(const struct tmi_use *uses, size_t count, struct tmi_deadline *deadline)
+{
+	int err = sync_exports(uses, count, false);
+	const bool fenced = err == -EAGAIN;
+
+	if (fenced)
+		err = 0;
+	for (const struct tmi_use *use = uses; use < uses + count && !err; use++)
+		if (fenced || !tmi_buffer_syncs_by_range(use->buffer))
+			err = tmi_buffer_fetch(use->buffer, &use->claim, deadline);
+	return err;
 }
 
 /* The first error wins, but every use ends, and with it its hold on the device. */
@@ -112,9 +206,15 @@ static int end_all(struct tm_device *device, const struct tmi_use *uses, size_t 
 	return err;
 }
 
-static enum tmi_route route_of(const struct tm_device *device)
+/* The same, after the device has had them. A dma-buf that syncs whole does so as its use ends. */
+static int hand_back_all(struct tm_device *device, struct tmi_use *uses, size_t count, int err)
 {
-	return device ? TMI_DIRECT : TMI_KERNEL_DRIVER;
+	const int sync_err = sync_exports(uses, count, true);
+
+	for (size_t i = 0; i < count; i++)
+		if (!tmi_buffer_syncs_by_range(uses[i].buffer))
+			uses[i].route = TMI_DIRECT;
+	return end_all(device, uses, count, err ? err : sync_err);
 }
 
 /* Unnamed drivers conflict with each other, so such a batch would wait for itself. */
@@ -142,7 +242,7 @@ static size_t begin_from(struct tm_device *device, const struct tm_use *wanted, 
 	for (size_t i = 0; i < count; i++) {
 		const struct tm_use *const use = &wanted[(first + i) % count];
 
-		*err = tmi_use_begin(&uses[i], use->tensor, device, route_of(device), use->access,
+		*err = tmi_use_begin(&uses[i], use->tensor, device, CLAIM_ONLY, use->access,
 				     i ? TMI_DEADLINE(TM_NO_WAIT) : deadline);
 		if (*err)
 			return i;
@@ -169,7 +269,11 @@ static int begin_batch(struct tm_device *device, const struct tm_use *wanted, si
 		if (err != -EAGAIN || !begun || timeout_ms == TM_NO_WAIT)
 			return err;
 	}
-	err = device ? sync_all(device, uses, count, false) : 0;
+	if (!device)
+		return 0;
+	err = fetch_all(uses, count, deadline);
+	if (!err)
+		err = sync_device(device, uses, count, false);
 	return err ? end_all(device, uses, count, err) : 0;
 }
 
@@ -177,7 +281,7 @@ static int end_batch(struct tm_device *device, const struct tm_use *wanted, size
 		     struct tmi_use *uses)
 {
 	for (size_t i = 0; i < count; i++) {
-		const int err = tmi_use_find(&uses[i], wanted[i].tensor, device, route_of(device));
+		const int err = tmi_use_find(&uses[i], wanted[i].tensor, device, CLAIM_ONLY);
 
 		if (err) {
 			while (i--)
@@ -185,7 +289,9 @@ static int end_batch(struct tm_device *device, const struct tm_use *wanted, size
 			return err;
 		}
 	}
-	return end_all(device, uses, count, device ? sync_all(device, uses, count, true) : 0);
+	if (!device)
+		return end_all(NULL, uses, count, 0);
+	return hand_back_all(device, uses, count, sync_device(device, uses, count, true));
 }
 
 static int run_batch(struct tm_device *device, const struct tm_use *wanted, size_t count,
