@@ -308,6 +308,12 @@ TEST_F(camera, chroma_of_1080p_starts_at_row_1088)
 	EXPECT_EQ(1920 * 1088, tm_frame_describe(self->frame)->planes[1].offset);
 	EXPECT_TRUE(has_picture(self->frame, &layout, picture));
 	free(picture);
+
+	/* The driver has that format now, and a camera that asks for nothing reads it so. */
+	close_all(self);
+	ASSERT_OK(tm_camera_open(self->path, NULL, &self->camera));
+	EXPECT_EQ(1080, tm_camera_describe(self->camera)->height);
+	EXPECT_EQ(1920 * 1088, tm_camera_describe(self->camera)->planes[1].offset);
 }
 
 TEST_F(camera, padding_that_the_driver_lacks_is_refused)
@@ -339,15 +345,16 @@ TEST_F(camera, buffers_are_as_large_as_anybody_wants)
 
 TEST_F(camera, nothing_is_substituted)
 {
-	TM_OPTS(tm_camera_opts, odd_size, .width = 333, .height = 200);
+	TM_OPTS(tm_camera_opts, odd_size, .width = 633, .height = 370);
 	struct tm_camera *other;
 	struct tm_ring *second;
 
-	EXPECT_FAILS(ENOTSUP, "offers 'NV12' at 320x180",
+	EXPECT_FAILS(ENOTSUP, "offers 'NV12' at 640x360",
 		     tm_camera_open(self->path, &odd_size, &other));
 	EXPECT_FAILS(ENOTTY, "not a V4L2", tm_camera_open("/dev/null", NULL, &other));
 	EXPECT_FAILS(ENOENT, "/dev/video99", tm_camera_open("/dev/video99", NULL, &other));
 	ASSERT_OK(first_frame(self, NULL));
+	EXPECT_EQ(WIDTH, tm_frame_describe(self->frame)->width);
 	EXPECT_FAILS(EBUSY, "has a ring", tm_camera_start(self->camera, NULL, &second));
 	ASSERT_OK(tm_camera_open(self->path, NULL, &other));
 	EXPECT_FAILS(EBUSY, "somebody else", tm_camera_start(other, NULL, &second));

@@ -207,7 +207,7 @@ TEST_F(gpu, an_endless_wait_ends_with_the_fence)
 
 	ASSERT_OK(pthread_create(&thread, NULL, signal_later, &signaller));
 	ASSERT_OK(tm_tensor_map(self->tensor, TM_READ, TM_FOREVER, &data));
-	EXPECT_TRUE(signaller.signalled);
+	EXPECT_TRUE((bool)signaller.signalled);
 	pthread_join(thread, NULL);
 }
 

@@ -141,8 +141,11 @@ TEST_F(one_slot, a_frame_outlives_its_ring)
 
 TEST_F(one_slot, a_child_can_only_let_go)
 {
-	const pid_t child = fork();
+	pid_t child;
 
+	if (test_has_tag("qemu-user"))
+		SKIP(return, "needs a real kernel");
+	child = fork();
 	if (!child) {
 		const int err = tm_ring_acquire(self->ring, TM_NO_WAIT, &self->frame);
 

@@ -146,53 +146,63 @@ static int read_format(struct tm_camera *camera)
 	return 0;
 }
 
-/* Sets it only if the driver would take it as it is. */
-static int set_format(struct tm_camera *camera, const struct v4l2_pix_format_mplane *wanted)
-{
-	struct v4l2_pix_format_mplane offered = *wanted;
-	int err = format_ioctl(camera, VIDIOC_TRY_FMT, &offered);
+/* A format, and how much of it is the picture. */
+struct setting {
+	struct v4l2_pix_format_mplane format;
+	struct v4l2_rect visible;
+};
 
-	if (err == -ENOTTY)
-		err = format_ioctl(camera, VIDIOC_S_FMT, &offered);
-	if (err)
-		return err;
-	if (offered.pixelformat != wanted->pixelformat || offered.width != wanted->width ||
-	    offered.height != wanted->height)
-		return tmi_fail(ENOTSUP, "the camera has no '%s' at %ux%u: it offers '%s' at %ux%u",
-				tmi_fourcc_text(wanted->pixelformat).text, wanted->width,
-				wanted->height, tmi_fourcc_text(offered.pixelformat).text,
-				offered.width, offered.height);
-	return format_ioctl(camera, VIDIOC_S_FMT, &offered);
+static int get_setting(const struct tm_camera *camera, struct setting *out)
+{
+	const int err = format_ioctl(camera, VIDIOC_G_FMT, &out->format);
+
+	if (!err)
+		out->visible = visible_part(camera, &out->format);
+	return err;
 }
 
-/* A driver that has no compose rectangle refuses this, and read_format() shows the result. */
-static void set_visible_part(const struct tm_camera *camera, uint32_t width, uint32_t height)
+/* A driver may round the format up, so long as its compose rectangle then has the right size. */
+static int apply_setting(const struct tm_camera *camera, const struct setting *wanted)
 {
 	struct v4l2_selection compose = {
 		.type = camera->type,
 		.target = V4L2_SEL_TGT_COMPOSE,
-		.r = { 0, 0, width, height },
+		.r = wanted->visible,
 	};
+	struct setting got = *wanted;
+	const int err = format_ioctl(camera, VIDIOC_S_FMT, &got.format);
 
+	if (err)
+		return err;
 	tmi_ioctl(camera->fd, VIDIOC_S_SELECTION, &compose);
+	got.visible = visible_part(camera, &got.format);
+	if (got.format.pixelformat == wanted->format.pixelformat &&
+	    got.visible.width == wanted->visible.width &&
+	    got.visible.height == wanted->visible.height)
+		return 0;
+	return tmi_fail(ENOTSUP, "the camera has no '%s' at %ux%u: it offers '%s' at %ux%u",
+			tmi_fourcc_text(wanted->format.pixelformat).text, wanted->visible.width,
+			wanted->visible.height, tmi_fourcc_text(got.format.pixelformat).text,
+			got.visible.width, got.visible.height);
 }
 
-static int ask_for(struct tm_camera *camera, const struct tm_camera_opts *opts)
+static int ask_for(const struct tm_camera *camera, const struct tm_camera_opts *opts)
 {
-	struct v4l2_pix_format_mplane now = { 0 }, wanted = { .field = V4L2_FIELD_NONE };
+	struct setting before = { 0 }, wanted = { .format.field = V4L2_FIELD_NONE };
 	int err;
 
 	if (opts->format && !tm_pixel_format_to_v4l2(opts->format))
 		return tmi_fail(EINVAL, "%d is no pixel format", (int)opts->format);
-	err = format_ioctl(camera, VIDIOC_G_FMT, &now);
+	err = get_setting(camera, &before);
 	if (err)
 		return err;
-	wanted.pixelformat = tm_pixel_format_to_v4l2(opts->format) ?: now.pixelformat;
-	wanted.width = opts->width ?: visible_part(camera, &now).width;
-	wanted.height = opts->height ?: visible_part(camera, &now).height;
-	err = set_format(camera, &wanted);
-	if (!err)
-		set_visible_part(camera, wanted.width, wanted.height);
+	wanted.format.pixelformat = tm_pixel_format_to_v4l2(opts->format) ?:
+									    before.format.pixelformat;
+	wanted.format.width = wanted.visible.width = opts->width ?: before.visible.width;
+	wanted.format.height = wanted.visible.height = opts->height ?: before.visible.height;
+	err = apply_setting(camera, &wanted);
+	if (err == -ENOTSUP)
+		apply_setting(camera, &before);
 	return err;
 }
 
@@ -233,38 +243,32 @@ static int check_result(const struct tm_camera *camera, const struct tm_frame_de
 	*out = camera->picture;
 	for (unsigned int i = 0; i < TM_MAX_PLANES; i++)
 		out->sizes[i] = MAX(out->sizes[i], padded->sizes[i]);
-	if (out->width != padded->width || out->height != padded->height)
-		return tmi_fail(ENOTSUP, "it makes the picture %ux%u", out->width, out->height);
 	return tm_frame_desc_meets(out, rules);
 }
 
-static int pad_format(struct tm_camera *camera, struct v4l2_pix_format_mplane format,
+static int pad_format(struct tm_camera *camera, struct setting setting,
 		      const struct tm_frame_desc *padded, const struct tm_requirements *rules)
 {
-	int err;
+	struct v4l2_pix_format_mplane *const format = &setting.format;
 
-	format.height = MAX(format.height, rows_for(padded, rules));
-	for (unsigned int i = 0; i < format.num_planes; i++)
-		format.plane_fmt[i] =
+	format->height = MAX(format->height, rows_for(padded, rules));
+	for (unsigned int i = 0; i < format->num_planes; i++)
+		format->plane_fmt[i] =
 			(struct v4l2_plane_pix_format){ .bytesperline = padded->planes[i].pitch };
-	err = set_format(camera, &format);
-	if (err)
-		return err;
-	set_visible_part(camera, padded->width, padded->height);
-	return read_format(camera);
+	return apply_setting(camera, &setting) ?: read_format(camera);
 }
 
 int tmi_camera_meet(struct tm_camera *camera, const struct tm_requirements *rules,
 		    struct tm_frame_desc *out)
 {
-	struct v4l2_pix_format_mplane before = { 0 };
+	struct setting before = { 0 };
 	struct tm_requirements joined = *rules;
-	struct tm_frame_desc padded, old;
+	struct tm_frame_desc padded;
 	int err = read_format(camera);
 
 	if (err)
 		return err;
-	padded = old = camera->picture;
+	padded = camera->picture;
 	err = tm_frame_desc_apply(&padded, rules);
 	if (err || !check_result(camera, &padded, rules, out))
 		return err;
@@ -272,7 +276,7 @@ int tmi_camera_meet(struct tm_camera *camera, const struct tm_requirements *rule
 	err = tm_requirements_join(&joined, &camera->requirements) ?:
 		      tm_frame_desc_apply(&padded, &joined);
 	if (!err)
-		err = format_ioctl(camera, VIDIOC_G_FMT, &before);
+		err = get_setting(camera, &before);
 	if (err)
 		return err;
 	err = pad_format(camera, before, &padded, &joined) ?:
@@ -281,8 +285,7 @@ int tmi_camera_meet(struct tm_camera *camera, const struct tm_requirements *rule
 		return err;
 	err = tmi_fail(ENOTSUP, "the camera cannot pad its frames as required: %s",
 		       tm_error_message());
-	format_ioctl(camera, VIDIOC_S_FMT, &before);
-	set_visible_part(camera, old.width, old.height);
-	camera->picture = old;
+	apply_setting(camera, &before);
+	read_format(camera);
 	return err;
 }

@@ -59,14 +59,15 @@ static int check_pixels(const struct tm_rect *picture, const uint8_t *pixel)
 
 int model_check_input(const struct model *model, struct tm_frame *frame)
 {
-	void *pixels = NULL;
+	void *pixels;
 	int status;
 
 	if (wipe(model->input) ||
-	    check_call(
-		    tm_frame_preprocess(frame, model->preprocessor, model->input, DEMO_TIMEOUT_MS) ?:
-			    tm_tensor_map(model->input, TM_READ, DEMO_TIMEOUT_MS, &pixels),
-		    "make the model's input"))
+	    check_call(tm_frame_preprocess(frame, model->preprocessor, model->input,
+					   DEMO_TIMEOUT_MS),
+		       "make the model's input") ||
+	    check_call(tm_tensor_map(model->input, TM_READ, DEMO_TIMEOUT_MS, &pixels),
+		       "map a tensor"))
 		return EXIT_FAILED;
 	status = check_pixels(&tm_preprocessor_mapping(model->preprocessor)->picture, pixels);
 	tm_tensor_unmap(model->input);
