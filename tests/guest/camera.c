@@ -251,12 +251,26 @@ TEST_F(camera, frames_have_a_slot_a_sequence_and_a_time)
 		addresses[slot] = addresses[slot] ?: tm_tensor_data(tm_frame_plane(self->frame, 0));
 		EXPECT_EQ(addresses[slot], tm_tensor_data(tm_frame_plane(self->frame, 0)));
 		EXPECT_LE(sequence, tm_frame_sequence(self->frame));
-		EXPECT_LT(time, tm_frame_timestamp(self->frame));
-		sequence = tm_frame_sequence(self->frame) + 1;
+		EXPECT_LE(time, tm_frame_timestamp(self->frame));
+		sequence = tm_frame_sequence(self->frame);
 		time = tm_frame_timestamp(self->frame);
 	}
-	/* vivid stamps a frame with the time at which it is due to end. */
+	/* vivid counts by the clock, so it may repeat a number, and stamps when a frame is due. */
+	EXPECT_GE(sequence, tm_ring_slots(self->ring));
 	EXPECT_LT(time, monotonic_ns() + 1000000000);
+}
+
+TEST_F(camera, a_ring_leaves_no_memory_behind)
+{
+	TM_OPTS(tm_allocator_stats, stats);
+	struct tm_allocator *allocator;
+
+	ASSERT_OK(first_frame(self, NULL));
+	close_all(self);
+	ASSERT_OK(tm_allocator_default(&allocator));
+	ASSERT_OK(tm_allocator_stats(allocator, &stats));
+	EXPECT_EQ(0, stats.live);
+	EXPECT_EQ(0, stats.set_aside);
 }
 
 TEST_F(camera, colours_are_the_drivers)

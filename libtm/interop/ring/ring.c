@@ -34,13 +34,14 @@ void tmi_ring_unlock(struct tm_ring *ring)
 
 static void free_ring(struct tm_ring *ring)
 {
+	/* First, or its fds would have the slots' memory set aside. */
+	if (ring->source)
+		ring->source->destroy(ring->source);
 	for (unsigned int slot = 0; slot < ring->slot_count; slot++) {
 		if (ring->ready & tmi_slot_bit(slot))
 			tmi_frame_unclaim(ring->slots[slot], ring);
 		tmi_frame_destroy(ring->slots[slot]);
 	}
-	if (ring->source)
-		ring->source->destroy(ring->source);
 	if (ring->alarm_fd >= 0)
 		close(ring->alarm_fd);
 	if (ring->epoll_fd >= 0)
