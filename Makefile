@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: MIT
 #
 #   make            build/libtm.so, build/libtm.a and build/tmctl
+#   make install    under PREFIX and DESTDIR; install-dkms adds the module's source
 #   make demo       the main job end to end, in a QEMU guest unless this kernel has the devices
 #   make test       library tests on the host, then everything in one guest
 #   make test-all   every kernel, architecture and sanitizer
 #   make lint       formatters, linters and static analysis
 #   make bench      SUITE=alloc|share|convert|frame|plan|io|api, or all of them
 #
-# All but the first install the Debian packages that they lack. See docs/contributing.md.
+# All but the first two install the Debian packages that they lack. See docs/install.md and
+# docs/contributing.md.
 
 VERSION := 0.1.0
+# tmctl needs jansson itself, and libcsv.
+WITH_TMCTL ?= $(WITH_JSON)
 
 all:
 
@@ -19,10 +23,10 @@ include libtm/build.mk
 include tools/tmctl/build.mk
 include tests/build.mk
 include tools/make/lint.mk
-include $(wildcard tools/make/install.mk)
+include tools/make/install.mk
 include $(filter-out tools/tmctl/build.mk,$(wildcard tools/*/build.mk tests/*/build.mk docs/*/build.mk))
 
-all: $(BUILD)/libtm.so $(BUILD)/libtm.a $(BUILD)/tmctl
+all: $(BUILD)/libtm.so $(BUILD)/libtm.a $(if $(filter 0,$(WITH_TMCTL)),,$(BUILD)/tmctl)
 
 # Any fragment may add to PACKAGES.
 packages:
