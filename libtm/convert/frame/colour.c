@@ -26,6 +26,27 @@ static const double luma_shares[][2] = {
 	[TM_MATRIX_BT2020] = { 0.2627, 0.0593 },
 };
 
+static void splat(struct tmi_splat *splat, uint32_t bits)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(splat->bits); i++)
+		splat->bits[i] = bits;
+}
+
+static void splat_word(struct tmi_splat *words, double value)
+{
+	splat(words, (uint16_t)(int)value * 0x10001u);
+}
+
+static void splat_float(struct tmi_splat *floats, double value)
+{
+	splat(floats, (uint32_t)(union tmi_word){ .real = (float)value }.integer);
+}
+
+static void splat_byte(struct tmi_splat *bytes, double value)
+{
+	splat(bytes, (uint32_t)fmin(fmax(floor(value + 0.5), 0), 255) * 0x1010101u);
+}
+
 static void set_mix(struct tmi_colour *colour, enum tmi_mix mix, uint8_t a, uint8_t b, uint8_t c)
 {
 	colour->mix = mix;
@@ -55,6 +76,7 @@ static struct matrix choose_mix(struct tm_preprocessor *pre, bool bgr)
 	const struct tmi_pixel_format *format = &tmi_pixel_formats[pre->src.format];
 	const int black = pre->src.range == TM_RANGE_LIMITED ? 16 : 0;
 	const double *shares = luma_shares[TM_MATRIX_BT601], gain = black ? 255. / 219 : 1;
+	const enum tmi_mix plain = black ? TMI_MIX_YUV : TMI_MIX_NONE;
 	const bool is_rgb = format->components == 3 && !format->shift_x;
 	struct matrix matrix = { { { gain, 0, 0 }, { 0, gain, 0 }, { 0, 0, gain } },
 				 { black, black, black } };
@@ -69,9 +91,9 @@ static struct matrix choose_mix(struct tm_preprocessor *pre, bool bgr)
 	} else if (format->shift_x) {
 		return mix_yuv(&pre->colour, &pre->src, bgr);
 	} else if (is_rgb) {
-		set_mix(&pre->colour, TMI_MIX_NONE, bgr ? 2 : 0, 1, bgr ? 0 : 2);
+		set_mix(&pre->colour, plain, bgr ? 2 : 0, 1, bgr ? 0 : 2);
 	} else {
-		set_mix(&pre->colour, TMI_MIX_NONE, 0, 0, 0);
+		set_mix(&pre->colour, plain, 0, 0, 0);
 	}
 	return matrix;
 }
@@ -91,24 +113,19 @@ static bool fix_channel(struct tmi_colour *colour, const struct matrix *matrix, 
 
 		if (fabs(factor) > INT16_MAX)
 			return false;
-		colour->factors[c][i] = (int16_t)factor;
+		splat_word(&colour->channels[c].factors[i], factor);
 		bias -= floor(matrix->zeros[i] * LINE_ONE * factor / 0x1p15 + 0.5);
 		*(factor < 0 ? &least : &most) += 255 * LINE_ONE * factor / 0x1p15;
 	}
 	if (bias + least < INT16_MIN + 2 || bias + most > INT16_MAX - 2)
 		return false;
-	colour->bias[c] = (int16_t)bias;
+	splat_word(&colour->channels[c].bias, bias);
 	return true;
 }
 
 static double stored(const struct scaling *scaling, double pixel)
 {
 	return (pixel - scaling->mean) * scaling->gain + scaling->zero_point;
-}
-
-static int16_t to_byte(double value)
-{
-	return (int16_t)fmin(fmax(floor(value + 0.5), 0), 255);
 }
 
 /* Whether 8-bit results can be worked out in 16-bit words, with `bits` of fraction. */
@@ -125,8 +142,8 @@ static bool fold_into_bytes(struct tm_preprocessor *pre, const struct matrix *ma
 
 		if (!fix_channel(colour, matrix, c, scalings[c].gain, black + 0.5, bits))
 			return false;
-		colour->low[c] = to_byte(fmin(black, white));
-		colour->high[c] = to_byte(fmax(black, white));
+		splat_byte(&colour->channels[c].low, fmin(black, white));
+		splat_byte(&colour->channels[c].high, fmax(black, white));
 	}
 	return true;
 }
@@ -137,19 +154,19 @@ static void fold_into_floats(struct tm_preprocessor *pre, const struct matrix *m
 	struct tmi_colour *colour = &pre->colour;
 
 	for (unsigned int c = 0; c < pre->output.channels; c++) {
-		double one = 1 << PIXEL_BITS; /* what a step of a pixel adds to the word */
+		struct tmi_channel *channel = &colour->channels[c];
+		double one = LINE_ONE, origin = 0; /* what a pixel's step adds, and to what */
 
-		if (colour->mix == TMI_MIX_NONE) {
-			one = LINE_ONE / matrix->factors[c][c];
-			colour->low[c] = (int16_t)(matrix->zeros[c] * LINE_ONE);
-		} else {
+		if (colour->mix != TMI_MIX_NONE) {
+			one = 1 << PIXEL_BITS;
+			origin = TMI_WORD_ORIGIN;
 			fix_channel(colour, matrix, c, 1, 0, PIXEL_BITS);
-			colour->low[c] = 0;
+
+			splat_word(&channel->high, 255 * one);
 		}
-		colour->high[c] = (int16_t)(colour->low[c] + rint(255 * one));
-		colour->mean[c] = (float)(colour->low[c] + scalings[c].mean * one);
-		colour->gain[c] = (float)(scalings[c].gain / one);
-		colour->zero_point[c] = (float)scalings[c].zero_point;
+		splat_float(&channel->mean, origin + scalings[c].mean * one);
+		splat_float(&channel->gain, scalings[c].gain / one);
+		splat_float(&channel->zero_point, scalings[c].zero_point);
 	}
 }
 

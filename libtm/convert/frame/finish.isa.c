@@ -13,12 +13,15 @@
 			__VA_ARGS__;                                   \
 	} while (0)
 
-/* A copy that the stores cannot alias, so that it may stay in registers. */
+#define SPLAT(type, splat) ((type)vec_load((splat).bits))
+
+/* What is used most is copied to where stores cannot alias it, so that it stays in registers. */
 struct constants {
-	vec_i16 weights[3], factors[3][3], bias[3], low[3], high[3];
-	vec_f32 mean[3], gain[3], zero_point[3];
+	const struct tmi_channel *channels;
+	vec_i16 weights[3], factors[3][3];
 	vec_u8 flip;
 	int shift;
+	ptrdiff_t ahead;
 };
 
 VEC_INLINE bool makes_bytes(enum tmi_store store)
@@ -26,29 +29,20 @@ VEC_INLINE bool makes_bytes(enum tmi_store store)
 	return store == TMI_STORE_BYTES || store == TMI_STORE_BYTES_INTERLEAVED;
 }
 
-VEC_INLINE void load_constants(enum tmi_store store, const struct tmi_colour *colour,
-			       const struct tmi_finishing *job, struct constants *k)
+VEC_INLINE void load_constants(const struct tmi_colour *colour, const struct tmi_finishing *job,
+			       struct constants *k)
 {
-	const int repeat = makes_bytes(store) ? 0x101 : 1;
-
 	VEC_UNROLL
 	for (size_t c = 0; c < 3; c++) {
 		k->weights[c] = vec_splat_i16(job->weights[c]);
 		VEC_UNROLL
 		for (size_t i = 0; i < 3; i++)
-			k->factors[c][i] = vec_splat_i16(colour->factors[c][i]);
-		k->bias[c] = vec_splat_i16(colour->bias[c]);
-		k->low[c] = vec_splat_i16((int16_t)(colour->low[c] * repeat));
-		k->high[c] = vec_splat_i16((int16_t)(colour->high[c] * repeat));
-		k->mean[c] = vec_splat_f32(colour->mean[c]);
-		k->gain[c] = vec_splat_f32(colour->gain[c]);
-		k->zero_point[c] = vec_splat_f32(colour->zero_point[c]);
+			k->factors[c][i] = SPLAT(vec_i16, colour->channels[c].factors[i]);
 	}
-	/* Without a gain to fold in, Y's product is the same in each channel. */
-	if (!makes_bytes(store))
-		k->factors[1][1] = k->factors[2][1] = k->factors[0][1];
+	k->channels = colour->channels;
 	k->flip = (vec_u8){ 0 } + colour->flip;
 	k->shift = colour->shift;
+	k->ahead = job->ahead;
 }
 
 VEC_INLINE void load_lines(bool blends, const struct tmi_finishing *job, const struct constants *k,
@@ -67,7 +61,7 @@ VEC_INLINE void load_lines(bool blends, const struct tmi_finishing *job, const s
 VEC_INLINE vec_i16 mix_channel(enum tmi_mix mix, const struct constants *k, const vec_i16 lines[3],
 			       size_t c)
 {
-	vec_u16 sum = (vec_u16)k->bias[c];
+	vec_u16 sum = SPLAT(vec_u16, k->channels[c].bias);
 
 	VEC_UNROLL
 	for (size_t i = 0; i < 3; i++)
@@ -82,24 +76,40 @@ VEC_INLINE vec_u8 channel_bytes(enum tmi_mix mix, const struct constants *k, vec
 	const vec_u8 bytes = vec_narrow(mix_channel(mix, k, lines[0], c) >> k->shift,
 					mix_channel(mix, k, lines[1], c) >> k->shift);
 
-	return vec_clamp_bytes(bytes, (vec_u8)k->low[c], (vec_u8)k->high[c]) ^ k->flip;
+	if (mix == TMI_MIX_NONE)
+		return bytes ^ k->flip;
+	return vec_clamp_bytes(bytes, SPLAT(vec_u8, k->channels[c].low),
+			       SPLAT(vec_u8, k->channels[c].high)) ^
+	       k->flip;
 }
 
 VEC_INLINE void store_floats(enum tmi_mix mix, enum tmi_store store, const struct constants *k,
 			     vec_i16 lines[2][3], size_t c, enum tm_type type, char *to)
 {
+	const struct tmi_channel *channel = &k->channels[c];
+	const vec_u8 upper = (vec_u8)vec_splat_i16(mix == TMI_MIX_NONE ? 0 : TMI_WORD_ORIGIN_BITS);
+	vec_i16 words[2] = { lines[0][c], lines[1][c] };
 	vec_f32 reals[4];
-	vec_i32 ints[4];
 
-	VEC_UNROLL
-	for (size_t half = 0; half < 2; half++)
-		vec_widen(vec_clamp_words(mix == TMI_MIX_NONE ? lines[half][c] :
-								mix_channel(mix, k, lines[half], c),
-					  k->low[c], k->high[c]),
-			  &ints[2 * half]);
-	VEC_EACH(reals[i] = (vec_to_f32(ints[i]) - k->mean[c]) * k->gain[c]);
+	if (mix != TMI_MIX_NONE) {
+		VEC_UNROLL
+		for (size_t i = 0; i < 2; i++)
+			words[i] = vec_clamp_words(mix_channel(mix, k, lines[i], c), (vec_i16){ 0 },
+						   SPLAT(vec_i16, channel->high));
+	}
+	VEC_EACH(reals[i] = (vec_f32)vec_zip((vec_u8)words[i / 2], upper, 2, i % 2));
+	if (mix == TMI_MIX_NONE)
+		VEC_EACH(reals[i] = vec_to_f32((vec_i32)reals[i]));
+	VEC_EACH(reals[i] = (reals[i] - SPLAT(vec_f32, channel->mean)) *
+			    SPLAT(vec_f32, channel->gain));
 	if (store == TMI_STORE_ANY)
-		VEC_EACH(reals[i] += k->zero_point[c]);
+		VEC_EACH(reals[i] += SPLAT(vec_f32, channel->zero_point));
+	if (type == TM_F32) {
+		VEC_UNROLL
+		for (size_t line = 0; line < 4 * VEC_BYTES; line += 64)
+			__builtin_prefetch(
+				(const void *)((uintptr_t)to + (uintptr_t)k->ahead + line), 1);
+	}
 	vec_store_floats(type, to, reals);
 }
 
@@ -141,13 +151,13 @@ VEC_INLINE void finish_row(enum tmi_mix mix, enum tmi_store store, bool blends,
 				  store == TMI_STORE_F16 ? TM_F16 :
 							   job.type;
 	const size_t size = type == TM_F32 ? 4 : type <= TM_U8 ? 1 : 2;
-	const size_t last = job.count - VEC_BYTES;
+	const ptrdiff_t last = (ptrdiff_t)job.count - VEC_BYTES;
 	struct constants k;
 
-	load_constants(store, colour, &job, &k);
-	/* The last chunk overlaps the one before it. */
-	for (size_t x = 0;; x = MIN(x + VEC_BYTES, last)) {
-		char *to = job.dst + x * size;
+	load_constants(colour, &job, &k);
+	for (size_t x = 0; x < job.count; x += VEC_BYTES) {
+		const ptrdiff_t column = MIN((ptrdiff_t)x, last);
+		char *to = job.dst + column * (ptrdiff_t)size;
 		vec_i16 lines[2][3];
 		vec_u8 bytes[3];
 
@@ -155,7 +165,7 @@ VEC_INLINE void finish_row(enum tmi_mix mix, enum tmi_store store, bool blends,
 		load_lines(blends, &job, &k, x + VEC_WORDS, lines[1]);
 		if (store == TMI_STORE_BYTES_INTERLEAVED) {
 			EACH_CHANNEL(mix, bytes[c] = channel_bytes(mix, &k, lines, c));
-			store_interleaved(job.dst + 3 * x, bytes);
+			store_interleaved(job.dst + 3 * column, bytes);
 		} else if (store == TMI_STORE_BYTES) {
 			EACH_CHANNEL(mix, vec_store(to + (ptrdiff_t)c * job.channel_step,
 						    channel_bytes(mix, &k, lines, c)));
@@ -163,8 +173,6 @@ VEC_INLINE void finish_row(enum tmi_mix mix, enum tmi_store store, bool blends,
 			EACH_CHANNEL(mix, store_floats(mix, store, &k, lines, c, type,
 						       to + (ptrdiff_t)c * job.channel_step));
 		}
-		if (x == last)
-			break;
 	}
 }
 
@@ -198,5 +206,7 @@ VEC_INLINE void finish(enum tmi_mix mix, enum tmi_store store, const struct tmi_
 
 EACH_FINISHER(DEFINE_FINISHER)
 
-const struct tmi_finishers TMI_ISA_NAME(tmi_finishers) = { { EACH_FINISHER(LIST_FINISHER) } };
+const struct tmi_finishers TMI_ISA_NAME(tmi_finishers) = {
+	VEC_BYTES, { EACH_FINISHER(LIST_FINISHER) }
+};
 /* clang-format on */

@@ -5,7 +5,11 @@
  * The picture is made a row of a strip at a time, in two steps. A sampler for each plane resizes
  * source rows into lines, which hold a 16-bit word for each column of each component and stay in
  * the first-level cache. A finisher blends two sets of lines, mixes the components into channels,
- * and stores them. Rows and columns that no tap reaches are never read.
+ * and stores them. Rows that no tap reaches are never read.
+ *
+ * A finisher takes a chunk at a time, of as many columns as a vector has bytes. Lines hold a
+ * chunk's columns in the order that spares it from moving them between lanes, and their last chunk
+ * overlaps the one before it, so that it ends with the picture.
  */
 #ifndef LIBTM_CONVERT_FRAME_FRAME_H
 #define LIBTM_CONVERT_FRAME_FRAME_H
@@ -51,7 +55,9 @@ struct tmi_sampler {
 		uint8_t first, step, shift;
 	} layout[3];
 	const struct tmi_tap *columns;
-	const int16_t *weights; /* those of `columns`, or NULL if all are 0 */
+	/* If every weight is a multiple of 1/64, the shares of both taps, in a byte each. */
+	const int16_t *weights;
+	bool has_shares;
 	const uint32_t *offsets; /* [vector][load][lane] */
 	const uint8_t *indices; /* [vector][window][lookup][lane][byte] */
 };
@@ -63,32 +69,47 @@ static inline unsigned int tmi_lookups_of_window(unsigned int windows, unsigned 
 }
 
 enum tmi_mix {
-	TMI_MIX_NONE, /* channel c comes of component c */
+	TMI_MIX_NONE, /* channel c comes of component c, which is of full range */
 	TMI_MIX_YUV, /* and of Y; the middle channel comes of all three */
 	TMI_MIX_GREY, /* one channel, of all three */
 	TMI_MIXES
 };
 
+/* The same number throughout the widest vector, so that a finisher has nothing to set up. */
+struct tmi_splat {
+	uint32_t bits[TMI_COLUMN_GROUP / 4];
+} __attribute__((aligned(TMI_COLUMN_GROUP)));
+
 /*
- * word = bias + the sum of line * factor / 2^15, over the components that `mix` says.
+ * word = bias + the sum of line * factor / 2^15, over the components that the mix says.
  * In bytes, the result is clamp(word >> shift, low, high) ^ flip.
- * Otherwise it is (clamp(word, low, high) - mean) * gain + zero_point; without a mix, word = line.
+ * Otherwise it is (TMI_WORD_ORIGIN + clamp(word, 0, high) - mean) * gain + zero_point.
+ * Without a mix, that is (line - mean) * gain + zero_point.
  */
+struct tmi_channel {
+	struct tmi_splat factors[3], bias, low, high;
+	struct tmi_splat mean, gain, zero_point;
+};
+
+/* With these upper bits, a word is this float plus itself. */
+#define TMI_WORD_ORIGIN 0x1p23
+#define TMI_WORD_ORIGIN_BITS 0x4b00
+
 struct tmi_colour {
+	struct tmi_channel channels[3];
 	enum tmi_mix mix;
 	bool in_bytes;
 	uint8_t shift, flip;
 	uint8_t sources[3]; /* the component that is in each place of the mix */
-	int16_t factors[3][3], bias[3], low[3], high[3];
-	float mean[3], gain[3], zero_point[3];
 };
 
 /* One call of a finisher. */
 struct tmi_finishing {
 	const int16_t *lines[2][3];
 	int16_t weights[3]; /* of each second line */
-	size_t count; /* at least a vector's bytes */
+	size_t count; /* the last chunk ends here, even if it must start before `dst` */
 	char *dst;
+	ptrdiff_t ahead; /* to what is worth prefetching */
 	ptrdiff_t channel_step; /* unless it interleaves */
 	enum tm_type type;
 };
@@ -111,6 +132,7 @@ struct tmi_samplers {
 };
 
 struct tmi_finishers {
+	unsigned int chunk;
 	tmi_finish_fn *finish[TMI_MIXES][TMI_STORES]; /* NULL where there is none */
 };
 
@@ -121,6 +143,7 @@ TMI_ISA_DECLARE(const struct tmi_finishers, tmi_finishers);
 struct tmi_output {
 	const struct tmi_kernels *kernels;
 	tmi_finish_fn *finish;
+	unsigned int chunk;
 	int32_t width, height;
 	unsigned int channels;
 	size_t size; /* of an element */
@@ -152,10 +175,11 @@ struct tm_preprocessor {
 /* These fill in a preprocessor that has its descriptors, in this order. */
 int tmi_output_init(struct tm_preprocessor *pre, unsigned int image);
 int tmi_colour_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts);
-int tmi_geometry_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts);
+int tmi_geometry_place(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts);
 void tmi_output_choose_finisher(struct tm_preprocessor *pre);
+int tmi_geometry_tabulate(struct tm_preprocessor *pre, enum tm_filter filter);
 
-/* Finishes columns from `x` of row `y`, in the tensor's coordinates. job->count may be small. */
+/* Finishes columns from `x` of row `y`, in the tensor's coordinates.  */
 void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job, char *dst,
 		      size_t x, size_t y);
 

@@ -135,9 +135,7 @@ static void describe_lane(const struct tmi_sampler *sampler, const struct tmi_ta
 				uint8_t *pair = pairs + 2 * ((size_t)c * columns + x);
 
 				pair[0] = (uint8_t)(byte_of(sampler, c, taps->first) - offset);
-				if (sampler->weights)
-					pair[1] = (uint8_t)(byte_of(sampler, c, taps->second) -
-							    offset);
+				pair[1] = (uint8_t)(byte_of(sampler, c, taps->second) - offset);
 			}
 		}
 		for (size_t i = 0; i < lookups; i++, indices += lanes * TMI_WINDOW_BYTES)
@@ -203,39 +201,78 @@ static void list_samplers(struct tm_preprocessor *pre)
 	}
 }
 
-int tmi_geometry_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts)
+int tmi_geometry_place(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts)
+{
+	const int err = read_crop(&pre->src, &opts->crop, &pre->mapping.crop);
+
+	if (!err)
+		place(&pre->mapping, pre->output.width, pre->output.height, opts->fit);
+	return err;
+}
+
+/* The column whose word is at this place of a line. */
+static size_t column_at(const struct tm_preprocessor *pre, size_t at)
+{
+	const size_t width = (size_t)pre->mapping.picture.width, chunk = pre->output.chunk;
+	const size_t words = chunk / 2, lane = (at & (words - 1)) / LANE_COLUMNS;
+	const size_t second = at & words, word = at % LANE_COLUMNS;
+	size_t start = at & -chunk;
+
+	if (!pre->output.staged)
+		start = MIN(start, width - chunk);
+	/* Two vectors are packed into one lane by lane, and one is widened into two likewise. */
+	if (pre->colour.in_bytes)
+		at = (2 * lane + !!second) * LANE_COLUMNS + word;
+	else
+		at = second + word / 4 * (words / 2) + lane * 4 + word % 4;
+	return MIN(start + at, width - 1);
+}
+
+/* Returns whether they are shares. */
+static bool list_weights(const struct tmi_tap *columns, size_t count, int16_t *weights)
+{
+	const int coarse = 15 - TMI_LINE_BITS;
+	int all = 0;
+
+	for (size_t x = 0; x < count; x++)
+		all |= weights[x] = columns[x].weight;
+	if (all % (1 << coarse))
+		return false;
+	for (size_t x = 0; x < count; x++)
+		weights[x] = (int16_t)((weights[x] >> coarse) * 0xff + (1 << TMI_LINE_BITS));
+	return true;
+}
+
+int tmi_geometry_tabulate(struct tm_preprocessor *pre, enum tm_filter filter)
 {
 	const struct tm_rect *crop = &pre->mapping.crop, *picture = &pre->mapping.picture;
-	int err = read_crop(&pre->src, &opts->crop, &pre->mapping.crop);
+	const size_t count = (size_t)align_up((uint64_t)picture->width, pre->output.chunk);
+	const size_t rows = (size_t)MAX(picture->width, picture->height);
+	int16_t *weights =
+		new_table(count * sizeof(*weights) + (count + rows) * sizeof(*pre->rows));
 	struct tmi_tap *columns;
-	bool blends = false;
-	int16_t *weights;
-	size_t count;
+	bool has_shares;
+	int err = 0;
 
-	if (err)
-		return err;
-	place(&pre->mapping, pre->output.width, pre->output.height, opts->fit);
-	count = (size_t)align_up((uint64_t)picture->width, TMI_COLUMN_GROUP);
-	weights = pre->tables[0] = new_table(count * sizeof(*weights) +
-					     (count + (size_t)picture->height) * sizeof(*columns));
 	if (!weights)
 		return tmi_fail_nomem();
+	pre->tables[0] = weights;
 	columns = (void *)(weights + count);
 	pre->rows = columns + count;
+	/* The rows' table first holds the columns in their own order. */
+	find_taps(pre->rows, picture->width, crop->x, crop->width, filter);
+	for (size_t at = 0; at < count; at++)
+		columns[at] = pre->rows[column_at(pre, at)];
+	has_shares = list_weights(columns, count, weights);
+	find_taps(pre->rows, picture->height, crop->y, crop->height, filter);
 	pre->rows_recur = crop->height < 2 * picture->height;
-	find_taps(pre->rows, picture->height, crop->y, crop->height, opts->filter);
-	find_taps(columns, picture->width, crop->x, crop->width, opts->filter);
-	for (size_t x = 0; x < count; x++) {
-		columns[x] = columns[MIN(x, (size_t)picture->width - 1)];
-		weights[x] = columns[x].weight;
-		blends |= weights[x] != 0;
-	}
 	list_samplers(pre);
 	for (unsigned int i = 0; !err && i < pre->sampler_count; i++) {
 		const struct tmi_plane_shape shape = tmi_plane_shape(&pre->src, i);
 
 		pre->samplers[i].columns = columns;
-		pre->samplers[i].weights = blends ? weights : NULL;
+		pre->samplers[i].weights = weights;
+		pre->samplers[i].has_shares = has_shares;
 		err = plan_gathering(&pre->samplers[i], count, shape.columns * shape.column_bytes,
 				     &pre->tables[1 + i]);
 	}

@@ -118,7 +118,8 @@ void tmi_output_choose_finisher(struct tm_preprocessor *pre)
 {
 	static const struct tmi_finishers *const builds[] = TMI_ISA_TABLE(tmi_finishers);
 	tmi_finish_fn *const *finish = builds[tmi_isa()]->finish[pre->colour.mix];
-	const bool is_narrow = pre->mapping.picture.width < TMI_COLUMN_GROUP;
+	const unsigned int chunk = builds[tmi_isa()]->chunk;
+	const bool is_narrow = pre->mapping.picture.width < (int32_t)chunk;
 	struct tmi_output *output = &pre->output;
 	enum tmi_store store = TMI_STORE_ANY;
 
@@ -135,6 +136,7 @@ void tmi_output_choose_finisher(struct tm_preprocessor *pre)
 		output->staged = false;
 	}
 	output->finish = finish[store];
+	output->chunk = chunk;
 }
 
 static char *pixel_at(const struct tmi_output *output, char *dst, size_t x, size_t y)
@@ -166,6 +168,7 @@ static void write_staged(const struct tm_preprocessor *pre, const struct tmi_fin
 	struct tmi_finishing job = *whole;
 
 	job.dst = stage[0];
+	job.ahead = 0;
 	job.channel_step = sizeof(stage[0]);
 	for (size_t x = 0; x < whole->count; x += STAGE_COLUMNS) {
 		const size_t count = MIN(whole->count - x, STAGE_COLUMNS);
@@ -174,7 +177,7 @@ static void write_staged(const struct tm_preprocessor *pre, const struct tmi_fin
 			job.lines[0][i] = whole->lines[0][i] + x;
 			job.lines[1][i] = whole->lines[1][i] + x;
 		}
-		job.count = MAX(count, TMI_COLUMN_GROUP);
+		job.count = (size_t)align_up(count, output->chunk);
 		output->finish(&pre->colour, &job);
 		move_pixels(output, whole->dst + (ptrdiff_t)x * output->column_step, count,
 			    (const char *)stage, job.channel_step, (ptrdiff_t)output->size);
@@ -186,6 +189,7 @@ void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *j
 {
 	job->dst = pixel_at(&pre->output, dst, x, y);
 	job->channel_step = pre->output.channel_step;
+	job->ahead = pre->output.row_step;
 	job->type = pre->dst.type;
 	if (pre->output.staged)
 		write_staged(pre, job);

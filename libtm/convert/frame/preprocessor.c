@@ -49,10 +49,13 @@ __attribute__((noinline)) static int prepare(struct tm_preprocessor *pre,
 	int err = tmi_output_init(pre, opts->image) ?: keep_quantisation(pre);
 
 	if (!err)
-		err = tmi_colour_init(pre, opts) ?: tmi_geometry_init(pre, opts);
+		err = tmi_colour_init(pre, opts) ?: tmi_geometry_place(pre, opts);
 	if (err)
 		return err;
 	tmi_output_choose_finisher(pre);
+	err = tmi_geometry_tabulate(pre, opts->filter);
+	if (err)
+		return err;
 	/* A pixel has up to four taps of three samples. */
 	pre->threads = tmi_parallel_prepare(opts->threads,
 					    (uint64_t)output->width * (uint64_t)output->height *
@@ -72,11 +75,10 @@ int tm_preprocessor_create(const struct tm_frame_desc *src_desc, const struct tm
 		err = tm_frame_desc_check(src_desc) ?: tmi_desc_check_known(dst_desc);
 	if (err)
 		return err;
-	pre = calloc(1, sizeof(*pre));
+	pre = aligned_alloc(_Alignof(struct tm_preprocessor), sizeof(*pre));
 	if (!pre)
 		return tmi_fail_nomem();
-	pre->src = *src_desc;
-	pre->dst = *dst_desc;
+	*pre = (struct tm_preprocessor){ .src = *src_desc, .dst = *dst_desc };
 	tmi_float_mode_enter(&mode);
 	err = prepare(pre, &options);
 	tmi_float_mode_leave(&mode);

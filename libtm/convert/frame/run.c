@@ -61,10 +61,8 @@ static void make_strip(const struct tm_preprocessor *pre, struct strip *strip, c
 	const struct tm_rect *picture = &pre->mapping.picture;
 	struct tmi_finishing job;
 
-	job.count = strip->sampling.count;
-	/* What is staged is finished a whole group at a time. */
-	if (pre->output.staged)
-		strip->sampling.count = (size_t)align_up(job.count, TMI_COLUMN_GROUP);
+	job.count = MIN((size_t)picture->width - strip->sampling.start, TMI_STRIP);
+	strip->sampling.count = (size_t)align_up(job.count, pre->output.chunk);
 	for (unsigned int plane = 0; plane < pre->sampler_count; plane++)
 		strip->held[0][plane] = strip->held[1][plane] = NO_ROW;
 	for (size_t y = first_row; y < end_row; y++) {
@@ -92,13 +90,8 @@ void tmi_preprocess(const struct tm_preprocessor *pre, const void *const *buffer
 	for (unsigned int i = 0; i < pre->sampler_count; i++)
 		strip.planes[i] = (const uint8_t *)buffers[pre->src.planes[i].buffer] +
 				  pre->src.planes[i].offset;
-	for (size_t x = 0, count; x < width; x += count) {
-		count = MIN(width - x, TMI_STRIP);
-		/* The last strip is never narrower than a group. */
-		if (x + count < width && width - x - count < TMI_COLUMN_GROUP)
-			count -= TMI_COLUMN_GROUP;
+	for (size_t x = 0; x < width; x += TMI_STRIP) {
 		strip.sampling.start = x;
-		strip.sampling.count = count;
 		make_strip(pre, &strip, dst, tmi_part_start(height, part, parts),
 			   tmi_part_start(height, part + 1, parts));
 	}

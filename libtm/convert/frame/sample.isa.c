@@ -8,12 +8,14 @@ _Static_assert(TMI_LINE_BITS == 6 && TMI_WINDOW_BYTES == VEC_LANE_BYTES, "as wor
 /* The constants of a loop. */
 struct shape {
 	unsigned int components, loads, rows;
-	bool blends_columns;
+	bool has_shares;
 };
 
-VEC_INLINE vec_i16 blend_pairs(vec_u8 pairs, vec_i16 weights)
+VEC_INLINE vec_i16 blend_pairs(vec_u8 pairs, vec_u8 weights, bool are_shares)
 {
-	return vec_pair_low(pairs) + vec_scale(vec_pair_rise(pairs), weights);
+	if (are_shares)
+		return vec_pair_sum(pairs, weights);
+	return vec_pair_low(pairs) + vec_scale(vec_pair_rise(pairs), (vec_i16)weights);
 }
 
 /* Sets pairs[c] to the two taps of component c, for a vector's columns. */
@@ -71,7 +73,7 @@ VEC_INLINE void sample_vectors(struct shape shape, const struct tmi_sampler *sam
 	const size_t loads = (size_t)shape.loads * VEC_LANES;
 	const uint32_t *offsets = sampler->offsets + first * loads;
 	const uint8_t *indices = sampler->indices + first * index_bytes;
-	const int16_t *weights = shape.blends_columns ? sampler->weights + job.start : NULL;
+	const int16_t *weights = sampler->weights + job.start;
 	const vec_i16 row_weight = vec_splat_i16(job.weight);
 
 	for (size_t x = 0; x < job.count; x += VEC_WORDS) {
@@ -84,10 +86,8 @@ VEC_INLINE void sample_vectors(struct shape shape, const struct tmi_sampler *sam
 			gather(shape, job.rows[r], offsets, indices, pairs);
 			VEC_UNROLL
 			for (size_t c = 0; c < shape.components; c++)
-				words[r][c] = shape.blends_columns ?
-						      blend_pairs(pairs[c],
-								  (vec_i16)vec_load(weights + x)) :
-						      (vec_i16)pairs[c] << TMI_LINE_BITS;
+				words[r][c] = blend_pairs(pairs[c], vec_load(weights + x),
+							  shape.has_shares);
 		}
 		VEC_UNROLL
 		for (size_t c = 0; c < shape.components; c++)
@@ -103,47 +103,43 @@ VEC_INLINE void sample_vectors(struct shape shape, const struct tmi_sampler *sam
 VEC_INLINE void sample(unsigned int components, unsigned int loads,
 		       const struct tmi_sampler *sampler, const struct tmi_sampling *job)
 {
-	if (job->rows[1] && sampler->weights)
+	if (job->rows[1] && sampler->has_shares)
 		sample_vectors((struct shape){ components, loads, 2, true }, sampler, job);
 	else if (job->rows[1])
 		sample_vectors((struct shape){ components, loads, 2, false }, sampler, job);
-	else if (sampler->weights)
+	else if (sampler->has_shares)
 		sample_vectors((struct shape){ components, loads, 1, true }, sampler, job);
 	else
 		sample_vectors((struct shape){ components, loads, 1, false }, sampler, job);
 }
 
-VEC_INLINE vec_i16 sample_vector_singly(const uint8_t *row, const struct tmi_tap *taps, size_t step,
-					unsigned int shift, vec_i16 weights)
+VEC_INLINE vec_i16 sample_vector_singly(const struct tmi_sampler *sampler, const uint8_t *row,
+					size_t c, size_t x)
 {
+	const size_t step = sampler->layout[c].step, shift = sampler->layout[c].shift;
+	const struct tmi_tap *taps = sampler->columns + x;
 	vec_u16 pairs;
 
+	row += sampler->layout[c].first;
 	VEC_UNROLL
 	for (size_t i = 0; i < VEC_WORDS; i++)
 		pairs[i] = (uint16_t)(row[(taps[i].first >> shift) * step] |
 				      row[(taps[i].second >> shift) * step] << 8);
-	return blend_pairs((vec_u8)pairs, weights);
+	return blend_pairs((vec_u8)pairs, vec_load(sampler->weights + x), sampler->has_shares);
 }
 
 /* For processors without a fast lookup, and for rows that are shorter than a window. */
 static void sample_singly(const struct tmi_sampler *sampler, const struct tmi_sampling *job)
 {
 	for (size_t c = 0; c < sampler->components; c++) {
-		const size_t first = sampler->layout[c].first, step = sampler->layout[c].step;
-		const unsigned int shift = sampler->layout[c].shift;
-
 		for (size_t x = 0; x < job->count; x += VEC_WORDS) {
-			const struct tmi_tap *taps = sampler->columns + job->start + x;
-			vec_i16 weights = { 0 }, words;
+			vec_i16 words =
+				sample_vector_singly(sampler, job->rows[0], c, job->start + x);
 
-			if (sampler->weights)
-				weights = (vec_i16)vec_load(sampler->weights + job->start + x);
-			words = sample_vector_singly(job->rows[0] + first, taps, step, shift,
-						     weights);
 			if (job->rows[1])
 				words = vec_blend(words,
-						  sample_vector_singly(job->rows[1] + first, taps,
-								       step, shift, weights),
+						  sample_vector_singly(sampler, job->rows[1], c,
+								       job->start + x),
 						  vec_splat_i16(job->weight));
 			vec_store(&job->lines[c][x], (vec_u8)words);
 		}

@@ -5,8 +5,8 @@
  *	vec_scale(a, b)			a * b / 2^15, rounded half up; one of them is not -2^15
  *	vec_pair_low(v)			each word's low byte, times 64
  *	vec_pair_rise(v)		its high byte less its low byte, times 64
- *	vec_narrow(a, b)		two vectors of words as one of bytes, saturated to unsigned
- *	vec_widen(v, out)		words that are not negative, as two vectors of 32 bits
+ *	vec_pair_sum(v, shares)		its two bytes, times two that add up to 64
+ *	vec_narrow(a, b)		in each lane, the words of a and of b as bytes, saturated
  *	vec_clamp_words(v, low, high), vec_clamp_bytes(v, low, high)
  *	vec_gather_lanes(p, at)		lane k from p + at[k]
  *	vec_gather_halves(p, at)	its halves from p + at[k] and p + at[VEC_LANES + k]
@@ -38,9 +38,14 @@ VEC_INLINE vec_i16 vec_scale(vec_i16 a, vec_i16 b)
 	return (vec_i16)X86(mulhrs_epi16)((x86_int)a, (x86_int)b);
 }
 
+VEC_INLINE vec_i16 vec_pair_sum(vec_u8 pairs, vec_u8 shares)
+{
+	return (vec_i16)X86(maddubs_epi16)((x86_int)pairs, (x86_int)shares);
+}
+
 VEC_INLINE vec_i16 vec_pair_low(vec_u8 pairs)
 {
-	return (vec_i16)X86(maddubs_epi16)((x86_int)pairs, (x86_int)vec_splat_i16(64));
+	return vec_pair_sum(pairs, (vec_u8)vec_splat_i16(64));
 }
 
 VEC_INLINE vec_i16 vec_pair_rise(vec_u8 pairs)
@@ -51,7 +56,7 @@ VEC_INLINE vec_i16 vec_pair_rise(vec_u8 pairs)
 
 VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
 {
-	return x86_order_2(X86(packus_epi16)((x86_int)a, (x86_int)b));
+	return (vec_u8)X86(packus_epi16)((x86_int)a, (x86_int)b);
 }
 
 VEC_INLINE vec_i16 vec_clamp_words(vec_i16 value, vec_i16 low, vec_i16 high)
@@ -87,16 +92,8 @@ VEC_INLINE __m256i x86_gather_four_halves(const uint8_t *row, const uint32_t *at
 	(vec_u8) _mm512_inserti64x4(_mm512_castsi256_si512(two_lanes(row, at)), \
 				    two_lanes(row, (at) + 2), 1)
 
-/* Puts the first half's words in the low halves of the lanes. */
-VEC_INLINE vec_u8 vec_spread(vec_i16 value)
-{
-	const vec_i32 order = { 0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15 };
-
-	return (vec_u8)_mm512_permutexvar_epi32((__m512i)order, (__m512i)value);
-}
 #else
 #define X86_GATHER(two_lanes, row, at) (vec_u8) two_lanes(row, at)
-#define vec_spread(value) x86_order_2((x86_int)(value))
 #endif
 
 VEC_INLINE vec_u8 vec_gather_lanes(const uint8_t *row, const uint32_t *at)
@@ -110,8 +107,6 @@ VEC_INLINE vec_u8 vec_gather_halves(const uint8_t *row, const uint32_t *at)
 }
 
 #else
-
-#define vec_spread(value) ((vec_u8)(value))
 
 VEC_INLINE vec_i16 vec_pair_low(vec_u8 pairs)
 {
@@ -136,6 +131,13 @@ VEC_INLINE vec_u8 vec_gather_halves(const uint8_t *row, const uint32_t *at)
 
 #ifdef TMI_BUILD_NEON
 
+VEC_INLINE vec_i16 vec_pair_sum(vec_u8 pairs, vec_u8 shares)
+{
+	const uint8x16_t a = (uint8x16_t)pairs, b = (uint8x16_t)shares;
+
+	return (vec_i16)vpaddq_u16(vmull_u8(vget_low_u8(a), vget_low_u8(b)), vmull_high_u8(a, b));
+}
+
 VEC_INLINE vec_i16 vec_scale(vec_i16 a, vec_i16 b)
 {
 	return (vec_i16)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
@@ -157,6 +159,13 @@ VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
 }
 
 #else
+
+VEC_INLINE vec_i16 vec_pair_sum(vec_u8 pairs, vec_u8 shares)
+{
+	const vec_u16 a = (vec_u16)pairs, b = (vec_u16)shares;
+
+	return (vec_i16)((a & 0xff) * (b & 0xff) + (a >> 8) * (b >> 8));
+}
 
 VEC_INLINE vec_i16 vec_scale(vec_i16 a, vec_i16 b)
 {
@@ -195,14 +204,6 @@ VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
 
 #endif
 #endif
-
-VEC_INLINE void vec_widen(vec_i16 value, vec_i32 out[2])
-{
-	const vec_u8 spread = vec_spread(value);
-
-	out[0] = (vec_i32)vec_zip(spread, (vec_u8){ 0 }, 2, false);
-	out[1] = (vec_i32)vec_zip(spread, (vec_u8){ 0 }, 2, true);
-}
 
 /* From a towards b by weight / 2^15. Where they are equal, so is the result. */
 VEC_INLINE vec_i16 vec_blend(vec_i16 a, vec_i16 b, vec_i16 weight)
