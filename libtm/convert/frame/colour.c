@@ -76,7 +76,7 @@ static struct matrix choose_mix(struct tm_preprocessor *pre, bool bgr)
 	const struct tmi_pixel_format *format = &tmi_pixel_formats[pre->src.format];
 	const int black = pre->src.range == TM_RANGE_LIMITED ? 16 : 0;
 	const double *shares = luma_shares[TM_MATRIX_BT601], gain = black ? 255. / 219 : 1;
-	const enum tmi_mix plain = black ? TMI_MIX_YUV : TMI_MIX_NONE;
+	const enum tmi_mix plain = black ? TMI_MIX_RANGE : TMI_MIX_NONE;
 	const bool is_rgb = format->components == 3 && !format->shift_x;
 	struct matrix matrix = { { { gain, 0, 0 }, { 0, gain, 0 }, { 0, 0, gain } },
 				 { black, black, black } };
@@ -98,29 +98,31 @@ static struct matrix choose_mix(struct tm_preprocessor *pre, bool bgr)
 	return matrix;
 }
 
+/* What the sum of a channel's products needs added, and the ends of its range. */
+struct products {
+	double bias, least, most;
+};
+
 /*
- * Makes a channel's word (pixel * gain + offset) * 2^bits, if that fits. The bias cancels just
- * what the kernel's rounding makes of the zeros, so that black is black and grey has no tint.
+ * Sets the factors that make pixel * gain * 2^bits. The bias cancels just what the kernel's
+ * rounding makes of the zeros, so that black is black and grey has no tint.
  */
-static bool fix_channel(struct tmi_colour *colour, const struct matrix *matrix, unsigned int c,
-			double gain, double offset, int bits)
+static struct products fix_factors(struct tmi_channel *channel, const struct matrix *matrix,
+				   unsigned int c, double gain, int bits)
 {
-	double bias = rint(offset * (1 << bits)), least = 0, most = 0;
+	struct products sum = { 0 };
 
 	for (int i = 0; i < 3; i++) {
 		const double factor =
 			rint(matrix->factors[c][i] * gain * (1 << (15 + bits - TMI_LINE_BITS)));
 
 		if (fabs(factor) > INT16_MAX)
-			return false;
-		splat_word(&colour->channels[c].factors[i], factor);
-		bias -= floor(matrix->zeros[i] * LINE_ONE * factor / 0x1p15 + 0.5);
-		*(factor < 0 ? &least : &most) += 255 * LINE_ONE * factor / 0x1p15;
+			return (struct products){ .most = INFINITY };
+		splat_word(&channel->factors[i], factor);
+		sum.bias -= floor(matrix->zeros[i] * LINE_ONE * factor / 0x1p15 + 0.5);
+		*(factor < 0 ? &sum.least : &sum.most) += 255 * LINE_ONE * factor / 0x1p15;
 	}
-	if (bias + least < INT16_MIN + 2 || bias + most > INT16_MAX - 2)
-		return false;
-	splat_word(&colour->channels[c].bias, bias);
-	return true;
+	return sum;
 }
 
 static double stored(const struct scaling *scaling, double pixel)
@@ -139,9 +141,13 @@ static bool fold_into_bytes(struct tm_preprocessor *pre, const struct matrix *ma
 	for (unsigned int c = 0; c < pre->output.channels; c++) {
 		const double black = stored(&scalings[c], 0) + colour->flip;
 		const double white = stored(&scalings[c], 255) + colour->flip;
+		const struct products sum =
+			fix_factors(&colour->channels[c], matrix, c, scalings[c].gain, bits);
+		const double bias = sum.bias + rint((black + 0.5) * (1 << bits));
 
-		if (!fix_channel(colour, matrix, c, scalings[c].gain, black + 0.5, bits))
+		if (bias + sum.least < INT16_MIN + 2 || bias + sum.most > INT16_MAX - 2)
 			return false;
+		splat_word(&colour->channels[c].bias, bias);
 		splat_byte(&colour->channels[c].low, fmin(black, white));
 		splat_byte(&colour->channels[c].high, fmax(black, white));
 	}
@@ -155,14 +161,15 @@ static void fold_into_floats(struct tm_preprocessor *pre, const struct matrix *m
 
 	for (unsigned int c = 0; c < pre->output.channels; c++) {
 		struct tmi_channel *channel = &colour->channels[c];
+		const double black = INT16_MAX - (255 << PIXEL_BITS);
 		double one = LINE_ONE, origin = 0; /* what a pixel's step adds, and to what */
 
 		if (colour->mix != TMI_MIX_NONE) {
 			one = 1 << PIXEL_BITS;
-			origin = TMI_WORD_ORIGIN;
-			fix_channel(colour, matrix, c, 1, 0, PIXEL_BITS);
-
-			splat_word(&channel->high, 255 * one);
+			origin = TMI_WORD_ORIGIN + black;
+			splat_word(&channel->bias,
+				   black + fix_factors(channel, matrix, c, 1, PIXEL_BITS).bias);
+			splat_word(&channel->low, black);
 		}
 		splat_float(&channel->mean, origin + scalings[c].mean * one);
 		splat_float(&channel->gain, scalings[c].gain / one);

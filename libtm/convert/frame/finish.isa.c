@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finishers: from lines to a row of the tensor. struct tmi_colour has the arithmetic. */
+/* Finishers: from lines to a row of the tensor. */
 #include "libtm/convert/frame/frame.h"
 #include "libtm/convert/frame/words.h"
 
@@ -18,10 +18,11 @@
 /* What is used most is copied to where stores cannot alias it, so that it stays in registers. */
 struct constants {
 	const struct tmi_channel *channels;
-	vec_i16 weights[3], factors[3][3];
+	vec_i16 factors[3][3];
 	vec_u8 flip;
 	int shift;
-	ptrdiff_t ahead;
+	ptrdiff_t channel_step, ahead;
+	enum tm_type type;
 };
 
 VEC_INLINE bool makes_bytes(enum tmi_store store)
@@ -34,7 +35,7 @@ VEC_INLINE void load_constants(const struct tmi_colour *colour, const struct tmi
 {
 	VEC_UNROLL
 	for (size_t c = 0; c < 3; c++) {
-		k->weights[c] = vec_splat_i16(job->weights[c]);
+
 		VEC_UNROLL
 		for (size_t i = 0; i < 3; i++)
 			k->factors[c][i] = SPLAT(vec_i16, colour->channels[c].factors[i]);
@@ -43,38 +44,30 @@ VEC_INLINE void load_constants(const struct tmi_colour *colour, const struct tmi
 	k->flip = (vec_u8){ 0 } + colour->flip;
 	k->shift = colour->shift;
 	k->ahead = job->ahead;
+	k->channel_step = job->channel_step;
+	k->type = job->type;
 }
 
-VEC_INLINE void load_lines(bool blends, const struct tmi_finishing *job, const struct constants *k,
-			   size_t x, vec_i16 lines[3])
-{
-	VEC_UNROLL
-	for (size_t i = 0; i < 3; i++) {
-		lines[i] = (vec_i16)vec_load(job->lines[0][i] + x);
-		if (blends)
-			lines[i] = vec_blend(lines[i], (vec_i16)vec_load(job->lines[1][i] + x),
-					     k->weights[i]);
-	}
-}
-
-/* The sum may wrap on its way, but ends in range. */
-VEC_INLINE vec_i16 mix_channel(enum tmi_mix mix, const struct constants *k, const vec_i16 lines[3],
+/* Without its bias. Unsigned, as a sum may wrap on its way into range. */
+VEC_INLINE vec_u16 mix_channel(enum tmi_mix mix, const struct constants *k, const vec_i16 lines[3],
 			       size_t c)
 {
-	vec_u16 sum = SPLAT(vec_u16, k->channels[c].bias);
+	vec_u16 sum = { 0 };
 
 	VEC_UNROLL
 	for (size_t i = 0; i < 3; i++)
 		if (i == c || mix == TMI_MIX_GREY || (mix == TMI_MIX_YUV && (i == 1 || c == 1)))
 			sum += (vec_u16)vec_scale(lines[i], k->factors[c][i]);
-	return (vec_i16)sum;
+	return sum;
 }
 
 VEC_INLINE vec_u8 channel_bytes(enum tmi_mix mix, const struct constants *k, vec_i16 lines[2][3],
 				size_t c)
 {
-	const vec_u8 bytes = vec_narrow(mix_channel(mix, k, lines[0], c) >> k->shift,
-					mix_channel(mix, k, lines[1], c) >> k->shift);
+	const vec_u16 bias = SPLAT(vec_u16, k->channels[c].bias);
+	const vec_u8 bytes =
+		vec_narrow((vec_i16)(mix_channel(mix, k, lines[0], c) + bias) >> k->shift,
+			   (vec_i16)(mix_channel(mix, k, lines[1], c) + bias) >> k->shift);
 
 	if (mix == TMI_MIX_NONE)
 		return bytes ^ k->flip;
@@ -94,8 +87,10 @@ VEC_INLINE void store_floats(enum tmi_mix mix, enum tmi_store store, const struc
 	if (mix != TMI_MIX_NONE) {
 		VEC_UNROLL
 		for (size_t i = 0; i < 2; i++)
-			words[i] = vec_clamp_words(mix_channel(mix, k, lines[i], c), (vec_i16){ 0 },
-						   SPLAT(vec_i16, channel->high));
+			words[i] = vec_max_words(
+				vec_add_saturated((vec_i16)mix_channel(mix, k, lines[i], c),
+						  SPLAT(vec_i16, channel->bias)),
+				SPLAT(vec_i16, channel->low));
 	}
 	VEC_EACH(reals[i] = (vec_f32)vec_zip((vec_u8)words[i / 2], upper, 2, i % 2));
 	if (mix == TMI_MIX_NONE)
@@ -142,37 +137,62 @@ VEC_INLINE void store_interleaved(char *to, const vec_u8 channels[3])
 #endif
 }
 
-VEC_INLINE void finish_row(enum tmi_mix mix, enum tmi_store store, bool blends,
-			   const struct tmi_colour *colour, const struct tmi_finishing *theirs)
+/* `row` is where column 0 goes. */
+VEC_INLINE void finish_chunk(enum tmi_mix mix, enum tmi_store store, const struct constants *k,
+			     vec_i16 lines[2][3], char *row, ptrdiff_t column)
 {
-	const struct tmi_finishing job = *theirs;
 	const enum tm_type type = makes_bytes(store)	 ? TM_U8 :
 				  store == TMI_STORE_F32 ? TM_F32 :
 				  store == TMI_STORE_F16 ? TM_F16 :
-							   job.type;
-	const size_t size = type == TM_F32 ? 4 : type <= TM_U8 ? 1 : 2;
-	const ptrdiff_t last = (ptrdiff_t)job.count - VEC_BYTES;
+							   k->type;
+	char *to = row + column * (type == TM_F32 ? 4 : type <= TM_U8 ? 1 : 2);
+	vec_u8 bytes[3];
+
+	if (store == TMI_STORE_BYTES_INTERLEAVED) {
+		EACH_CHANNEL(mix, bytes[c] = channel_bytes(mix, k, lines, c));
+		store_interleaved(row + 3 * column, bytes);
+	} else if (store == TMI_STORE_BYTES) {
+		EACH_CHANNEL(mix, vec_store(to + (ptrdiff_t)c * k->channel_step,
+					    channel_bytes(mix, k, lines, c)));
+	} else {
+		EACH_CHANNEL(mix, store_floats(mix, store, k, lines, c, type,
+					       to + (ptrdiff_t)c * k->channel_step));
+	}
+}
+
+VEC_INLINE void finish_row(enum tmi_mix mix, enum tmi_store store, bool blends,
+			   const struct tmi_colour *colour, const struct tmi_finishing *job)
+{
+	const ptrdiff_t count = (ptrdiff_t)job->count;
+	const int16_t *first[3], *second[3];
+	char *const dst = job->dst;
 	struct constants k;
+	vec_i16 weights[3];
 
-	load_constants(colour, &job, &k);
-	for (size_t x = 0; x < job.count; x += VEC_BYTES) {
-		const ptrdiff_t column = MIN((ptrdiff_t)x, last);
-		char *to = job.dst + column * (ptrdiff_t)size;
+	load_constants(colour, job, &k);
+	/* With no gain folded in, Y's product is the same in each channel. */
+	if (mix == TMI_MIX_YUV && !makes_bytes(store))
+		k.factors[1][1] = k.factors[2][1] = k.factors[0][1];
+	VEC_UNROLL
+	for (size_t i = 0; i < 3; i++) {
+		first[i] = job->lines[0][i];
+		second[i] = job->lines[1][i];
+		weights[i] = vec_splat_i16(job->weights[i]);
+	}
+	for (ptrdiff_t x = 0; x < count; x += VEC_BYTES) {
 		vec_i16 lines[2][3];
-		vec_u8 bytes[3];
 
-		load_lines(blends, &job, &k, x, lines[0]);
-		load_lines(blends, &job, &k, x + VEC_WORDS, lines[1]);
-		if (store == TMI_STORE_BYTES_INTERLEAVED) {
-			EACH_CHANNEL(mix, bytes[c] = channel_bytes(mix, &k, lines, c));
-			store_interleaved(job.dst + 3 * column, bytes);
-		} else if (store == TMI_STORE_BYTES) {
-			EACH_CHANNEL(mix, vec_store(to + (ptrdiff_t)c * job.channel_step,
-						    channel_bytes(mix, &k, lines, c)));
-		} else {
-			EACH_CHANNEL(mix, store_floats(mix, store, &k, lines, c, type,
-						       to + (ptrdiff_t)c * job.channel_step));
+		VEC_UNROLL
+		for (size_t n = 0; n < 6; n++) {
+			const size_t half = n / 3, i = n % 3, at = (size_t)x + half * VEC_WORDS;
+
+			lines[half][i] = (vec_i16)vec_load(first[i] + at);
+			if (blends)
+				lines[half][i] = vec_blend(lines[half][i],
+							   (vec_i16)vec_load(second[i] + at),
+							   weights[i]);
 		}
+		finish_chunk(mix, store, &k, lines, dst, MIN(x, count - VEC_BYTES));
 	}
 }
 
@@ -202,7 +222,7 @@ VEC_INLINE void finish(enum tmi_mix mix, enum tmi_store store, const struct tmi_
 #endif
 #define EACH_FINISHER(apply) \
 	EACH_PLANAR(apply, NONE) EACH_PLANAR(apply, YUV) EACH_PLANAR(apply, GREY) \
-	EACH_INTERLEAVED(apply)
+	apply(RANGE, BYTES) apply(RANGE, ANY) EACH_INTERLEAVED(apply)
 
 EACH_FINISHER(DEFINE_FINISHER)
 

@@ -34,7 +34,7 @@ struct tmi_tap {
 struct tmi_sampling {
 	const uint8_t *rows[2]; /* the second is NULL, or is blended in by `weight` */
 	int16_t weight;
-	ptrdiff_t ahead[2]; /* from each row to one that is worth prefetching */
+	uintptr_t ahead; /* the first byte that a later call will read of its row */
 	size_t start, count; /* columns */
 	int16_t (*lines)[TMI_STRIP];
 };
@@ -46,6 +46,12 @@ typedef void tmi_sample_fn(const struct tmi_sampler *sampler, const struct tmi_s
  * Each lane of a vector makes 8 columns, by looking their taps up in `loads` runs of the row's
  * bytes. These are 1, 2 or 4 whole windows, or 8 halves of a window with a column in each.
  */
+struct tmi_gathering {
+	const uint32_t *offsets; /* [vector][load][lane] */
+	const uint8_t *indices; /* [vector][window][lookup][lane][byte] */
+	const int16_t *weights;
+};
+
 struct tmi_sampler {
 	tmi_sample_fn *sample;
 	unsigned int first_component, components;
@@ -54,12 +60,18 @@ struct tmi_sampler {
 	struct {
 		uint8_t first, step, shift;
 	} layout[3];
-	const struct tmi_tap *columns;
-	/* If every weight is a multiple of 1/64, the shares of both taps, in a byte each. */
-	const int16_t *weights;
+	/* Every weight is a multiple of 1/64, and is given as the shares of both taps in a byte each. */
 	bool has_shares;
-	const uint32_t *offsets; /* [vector][load][lane] */
-	const uint8_t *indices; /* [vector][window][lookup][lane][byte] */
+	const struct tmi_tap *columns;
+	struct tmi_gathering tables;
+	/*
+	 * At a whole ratio, the first `periodic` places of a line all use the tables of the first
+	 * vector, with the row moved on by these many bytes after each half of a chunk.
+	 */
+	size_t periodic, advances[2];
+	size_t pitch;
+	size_t first_byte,
+		pace; /* to prefetch a row: where to start, and how much for each vector */
 };
 
 /* Lookups in one window give 16 bytes each, and a column takes two for each component. */
@@ -70,6 +82,7 @@ static inline unsigned int tmi_lookups_of_window(unsigned int windows, unsigned 
 
 enum tmi_mix {
 	TMI_MIX_NONE, /* channel c comes of component c, which is of full range */
+	TMI_MIX_RANGE, /* of limited range */
 	TMI_MIX_YUV, /* and of Y; the middle channel comes of all three */
 	TMI_MIX_GREY, /* one channel, of all three */
 	TMI_MIXES
@@ -83,7 +96,8 @@ struct tmi_splat {
 /*
  * word = bias + the sum of line * factor / 2^15, over the components that the mix says.
  * In bytes, the result is clamp(word >> shift, low, high) ^ flip.
- * Otherwise it is (TMI_WORD_ORIGIN + clamp(word, 0, high) - mean) * gain + zero_point.
+ * Otherwise it is (TMI_WORD_ORIGIN + max(word, low) - mean) * gain + zero_point, where the bias
+ * puts white at the top of a word, so that it saturates there.
  * Without a mix, that is (line - mean) * gain + zero_point.
  */
 struct tmi_channel {
@@ -163,6 +177,7 @@ struct tm_preprocessor {
 	int32_t zero_points[3];
 	struct tm_preprocess_mapping mapping;
 	unsigned int threads;
+
 	struct tmi_tap *rows;
 	bool rows_recur; /* neighbouring rows of the picture share rows of the frame */
 	unsigned int sampler_count;

@@ -90,13 +90,14 @@ static uint32_t end_of(const struct tmi_sampler *sampler, uint32_t x, bool highe
 /* The fewest loads whose windows hold every tap. */
 static unsigned int count_loads(const struct tmi_sampler *sampler, size_t count)
 {
+	const struct tmi_tap *columns = sampler->columns;
 	unsigned int loads = 1;
 
 	for (size_t x = 0; x < count && loads < LANE_COLUMNS;) {
 		const size_t next = x + LANE_COLUMNS / loads;
 
-		if (end_of(sampler, sampler->columns[next - 1].second, true) -
-			    end_of(sampler, sampler->columns[x].first, false) <
+		if (end_of(sampler, columns[next - 1].second, true) -
+			    end_of(sampler, columns[x].first, false) <
 		    TMI_WINDOW_BYTES)
 			x = next;
 		else
@@ -143,6 +144,38 @@ static void describe_lane(const struct tmi_sampler *sampler, const struct tmi_ta
 	}
 }
 
+/* Whether a vector's tables are those of the first, for a row that is `shift` bytes further on. */
+static bool repeats_first(const struct tmi_sampler *sampler, size_t lanes, size_t index_bytes,
+			  size_t vector, size_t shift)
+{
+	const struct tmi_gathering *tables = &sampler->tables;
+	const size_t loads = lanes * sampler->loads, words = lanes * LANE_COLUMNS;
+
+	for (size_t i = 0; i < loads; i++)
+		if (tables->offsets[vector * loads + i] != tables->offsets[i] + shift)
+			return false;
+	return !memcmp(tables->indices + vector * index_bytes, tables->indices, index_bytes) &&
+	       !memcmp(tables->weights + vector * words, tables->weights,
+		       words * sizeof(*tables->weights));
+}
+
+static void find_period(struct tmi_sampler *sampler, size_t count, size_t lanes, size_t index_bytes)
+{
+	const size_t loads = lanes * sampler->loads, words = lanes * LANE_COLUMNS;
+	const uint32_t *offsets = sampler->tables.offsets;
+	size_t vector = 0;
+
+	if (!sampler->has_shares || count < 4 * words || offsets[2 * loads] < offsets[loads])
+		return;
+	sampler->advances[0] = offsets[loads] - offsets[0];
+	sampler->advances[1] = offsets[2 * loads] - offsets[loads];
+	for (size_t shift = 0;
+	     vector < count / words && repeats_first(sampler, lanes, index_bytes, vector, shift);
+	     vector++)
+		shift += sampler->advances[vector % 2];
+	sampler->periodic = vector / 2 * 2 * words;
+}
+
 static void *new_table(size_t size)
 {
 	return aligned_alloc(64, (size_t)align_up(size, 64));
@@ -170,13 +203,15 @@ static int plan_gathering(struct tmi_sampler *sampler, size_t count, uint32_t ro
 			   (lookups * TMI_WINDOW_BYTES + sampler->loads * sizeof(*offsets)));
 	if (!*table)
 		return tmi_fail_nomem();
-	sampler->indices = indices = *table;
-	sampler->offsets = offsets = (void *)(indices + lane_count * lookups * TMI_WINDOW_BYTES);
+	sampler->tables.indices = indices = *table;
+	sampler->tables.offsets = offsets =
+		(void *)(indices + lane_count * lookups * TMI_WINDOW_BYTES);
 	for (size_t first = 0; first < lane_count; first += lanes)
 		for (size_t lane = 0; lane < lanes; lane++)
 			describe_lane(sampler, sampler->columns + (first + lane) * LANE_COLUMNS,
 				      row_bytes, lanes, offsets + first * sampler->loads + lane,
 				      indices + (first * lookups + lane) * TMI_WINDOW_BYTES);
+	find_period(sampler, count, lanes, lanes * lookups * TMI_WINDOW_BYTES);
 	return 0;
 }
 
@@ -192,6 +227,7 @@ static void list_samplers(struct tm_preprocessor *pre)
 		struct tmi_sampler *sampler = &pre->samplers[component->plane];
 		const unsigned int at = sampler->components++;
 
+		sampler->pitch = pre->src.planes[component->plane].pitch;
 		sampler->first_component = c - at;
 		sampler->row_shift = c ? format->shift_y : 0;
 		sampler->layout[at].first = component->first;
@@ -199,6 +235,16 @@ static void list_samplers(struct tm_preprocessor *pre)
 		sampler->layout[at].shift = c ? format->shift_x : 0;
 		pre->sampler_count = component->plane + 1u;
 	}
+}
+
+static void set_pace(struct tmi_sampler *sampler, const struct tm_preprocessor *pre, size_t count)
+{
+	const struct tm_rect *crop = &pre->mapping.crop;
+	const size_t end = end_of(sampler, (uint32_t)(crop->x + crop->width - 1), true) + 1,
+		     words = pre->output.chunk / 2;
+
+	sampler->first_byte = end_of(sampler, (uint32_t)crop->x, false);
+	sampler->pace = (size_t)div_round_up((end - sampler->first_byte) * words, count);
 }
 
 int tmi_geometry_place(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts)
@@ -268,13 +314,16 @@ int tmi_geometry_tabulate(struct tm_preprocessor *pre, enum tm_filter filter)
 	pre->rows_recur = crop->height < 2 * picture->height;
 	list_samplers(pre);
 	for (unsigned int i = 0; !err && i < pre->sampler_count; i++) {
+		struct tmi_sampler *sampler = &pre->samplers[i];
 		const struct tmi_plane_shape shape = tmi_plane_shape(&pre->src, i);
 
-		pre->samplers[i].columns = columns;
-		pre->samplers[i].weights = weights;
-		pre->samplers[i].has_shares = has_shares;
-		err = plan_gathering(&pre->samplers[i], count, shape.columns * shape.column_bytes,
+		sampler->columns = columns;
+		sampler->tables.weights = weights;
+		sampler->has_shares = has_shares;
+		set_pace(sampler, pre, count);
+		err = plan_gathering(sampler, count, shape.columns * shape.column_bytes,
 				     &pre->tables[1 + i]);
 	}
+
 	return err;
 }

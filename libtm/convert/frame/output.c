@@ -135,7 +135,7 @@ void tmi_output_choose_finisher(struct tm_preprocessor *pre)
 		store = TMI_STORE_BYTES_INTERLEAVED;
 		output->staged = false;
 	}
-	output->finish = finish[store];
+	output->finish = finish[store] ?: finish[TMI_STORE_ANY];
 	output->chunk = chunk;
 }
 

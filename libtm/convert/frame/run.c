@@ -22,7 +22,7 @@ static void sample_plane(const struct tm_preprocessor *pre, struct strip *strip,
 	const struct tmi_sampler *sampler = &pre->samplers[plane];
 	const unsigned int first = sampler->first_component, shift = sampler->row_shift;
 	const uint32_t rows[2] = { tap->first >> shift, tap->second >> shift };
-	const ptrdiff_t pitch = (ptrdiff_t)pre->src.planes[plane].pitch;
+	const ptrdiff_t pitch = (ptrdiff_t)sampler->pitch;
 	const bool blends = rows[0] != rows[1];
 	struct tmi_sampling *job = &strip->sampling;
 	unsigned int sets[2] = { 0, 0 };
@@ -35,7 +35,7 @@ static void sample_plane(const struct tm_preprocessor *pre, struct strip *strip,
 				continue;
 			strip->held[sets[i]][plane] = rows[i];
 			job->rows[0] = strip->planes[plane] + (ptrdiff_t)rows[i] * pitch;
-			job->ahead[0] = 2 * pitch;
+			job->ahead = (uintptr_t)job->rows[0] + sampler->pitch + sampler->first_byte;
 			job->lines = &strip->lines[sets[i]][first];
 			sampler->sample(sampler, job);
 		}
@@ -43,8 +43,8 @@ static void sample_plane(const struct tm_preprocessor *pre, struct strip *strip,
 		job->rows[0] = strip->planes[plane] + (ptrdiff_t)rows[0] * pitch;
 		job->rows[1] = blends ? job->rows[0] + pitch : NULL;
 		job->weight = tap->weight;
-		job->ahead[0] = (ptrdiff_t)((next->first >> shift) - rows[0]) * pitch;
-		job->ahead[1] = (ptrdiff_t)((next->second >> shift) - rows[1]) * pitch;
+		job->ahead = (uintptr_t)strip->planes[plane] +
+			     (next->first >> shift) * sampler->pitch + sampler->first_byte;
 		job->lines = &strip->lines[0][first];
 		sampler->sample(sampler, job);
 	}
@@ -82,17 +82,19 @@ static void make_strip(const struct tm_preprocessor *pre, struct strip *strip, c
 void tmi_preprocess(const struct tm_preprocessor *pre, const void *const *buffers, char *dst,
 		    unsigned int part, unsigned int parts)
 {
-	const size_t width = (size_t)pre->mapping.picture.width;
-	const size_t height = (size_t)pre->mapping.picture.height;
+	const struct tm_rect *picture = &pre->mapping.picture;
+	const size_t first = tmi_part_start((size_t)picture->height, part, parts);
+	const size_t end = tmi_part_start((size_t)picture->height, part + 1, parts);
 	struct strip strip;
 
 	tmi_output_surround(pre, dst, part, parts);
-	for (unsigned int i = 0; i < pre->sampler_count; i++)
-		strip.planes[i] = (const uint8_t *)buffers[pre->src.planes[i].buffer] +
-				  pre->src.planes[i].offset;
-	for (size_t x = 0; x < width; x += TMI_STRIP) {
+	for (unsigned int i = 0; i < pre->sampler_count; i++) {
+		const struct tm_plane *plane = &pre->src.planes[i];
+
+		strip.planes[i] = (const uint8_t *)buffers[plane->buffer] + plane->offset;
+	}
+	for (size_t x = 0; x < (size_t)picture->width; x += TMI_STRIP) {
 		strip.sampling.start = x;
-		make_strip(pre, &strip, dst, tmi_part_start(height, part, parts),
-			   tmi_part_start(height, part + 1, parts));
+		make_strip(pre, &strip, dst, first, end);
 	}
 }

@@ -7,8 +7,8 @@ _Static_assert(TMI_LINE_BITS == 6 && TMI_WINDOW_BYTES == VEC_LANE_BYTES, "as wor
 
 /* The constants of a loop. */
 struct shape {
-	unsigned int components, loads, rows;
-	bool has_shares;
+	unsigned int components, loads;
+	bool blends_rows, has_shares;
 };
 
 VEC_INLINE vec_i16 blend_pairs(vec_u8 pairs, vec_u8 weights, bool are_shares)
@@ -49,54 +49,113 @@ VEC_INLINE void gather(struct shape shape, const uint8_t *row, const uint32_t *o
 	}
 }
 
-/* Rows are short and far apart, so the processor does not see in time that the next is wanted. */
-VEC_INLINE void prefetch(struct shape shape, uintptr_t row, const uint32_t *offsets)
+/* Stores a vector of each component's line. The tables are those of that vector. */
+VEC_INLINE void sample_vector(struct shape shape, struct tmi_gathering tables, const uint8_t *top,
+			      const uint8_t *bottom, vec_i16 row_weight, int16_t *line)
 {
-	const size_t loads = (size_t)shape.loads * VEC_LANES;
+	const vec_u8 weights = vec_load(tables.weights);
+	vec_u8 pairs[2][3];
+
+	gather(shape, top, tables.offsets, tables.indices, pairs[0]);
+	if (shape.blends_rows)
+		gather(shape, bottom, tables.offsets, tables.indices, pairs[1]);
+	VEC_UNROLL
+	for (size_t c = 0; c < shape.components; c++) {
+		vec_i16 words = blend_pairs(pairs[0][c], weights, shape.has_shares);
+
+		if (shape.blends_rows)
+			words = vec_blend(words,
+					  blend_pairs(pairs[1][c], weights, shape.has_shares),
+					  row_weight);
+		vec_store(line + c * TMI_STRIP, (vec_u8)words);
+	}
+}
+
+/*
+ * Rows are short and far apart, so the processor does not see in time which is next. This asks for
+ * a vector's share of a row, and of the one below if rows are blended.
+ */
+VEC_INLINE void prefetch(struct shape shape, uintptr_t from, size_t length, size_t pitch)
+{
+	size_t at = 0;
+
+	/* Long rows, read at this pace, already take all the bandwidth that a core has. */
+	if (shape.loads == 8)
+		return;
+	do {
+		__builtin_prefetch((const void *)(from + at));
+		if (shape.blends_rows)
+			__builtin_prefetch((const void *)(from + at + pitch));
+		at += 64;
+	} while (shape.loads * VEC_LANES > 4 && at < length);
+}
+
+VEC_INLINE size_t lookups_of_vector(struct shape shape)
+{
+	const unsigned int windows = MIN(shape.loads, 4);
+
+	return (size_t)windows * tmi_lookups_of_window(windows, shape.components);
+}
+
+/* Does places up to `end` with a copy of the first vector's tables, which stays in registers. */
+VEC_INLINE void sample_periodic(struct shape shape, const struct tmi_sampler *sampler,
+				const struct tmi_sampling *job, size_t end)
+{
+	const size_t half = sampler->advances[0], whole = half + sampler->advances[1];
+	const size_t pace = sampler->pace, pitch = sampler->pitch;
+	const uint8_t *row = job->rows[0] + job->start / VEC_BYTES * whole;
+	const vec_u8 weights = vec_load(sampler->tables.weights);
+	const vec_i16 row_weight = vec_splat_i16(job->weight);
+	uintptr_t ahead = job->ahead + job->start / VEC_WORDS * pace;
+	uint32_t offsets[4 * VEC_LANES];
+	vec_u8 indices[4];
+	const struct tmi_gathering tables = { offsets, (const void *)indices,
+					      (const void *)&weights };
 
 	VEC_UNROLL
-	for (size_t lane = 0; lane < VEC_LANES; lane++) {
-		if (lane * shape.loads % 4 == 0)
-			__builtin_prefetch((const void *)(row + offsets[lane]));
-		if (shape.loads >= 4)
-			__builtin_prefetch((const void *)(row + offsets[loads / 2 + lane]));
+	for (size_t i = 0; i < (size_t)shape.loads * VEC_LANES; i++)
+		offsets[i] = sampler->tables.offsets[i];
+	VEC_UNROLL
+	for (size_t i = 0; i < lookups_of_vector(shape); i++)
+		indices[i] = vec_load(sampler->tables.indices + i * VEC_BYTES);
+	for (int16_t *line = job->lines[0], *const last = line + (end - job->start); line < last;
+	     line += VEC_BYTES, row += whole) {
+		VEC_UNROLL
+		for (size_t i = 0; i < 2; i++, ahead += pace) {
+			prefetch(shape, ahead, pace, pitch);
+			sample_vector(shape, tables, row + i * half,
+				      shape.blends_rows ? row + i * half + pitch : NULL, row_weight,
+				      line + i * VEC_WORDS);
+		}
 	}
 }
 
 VEC_INLINE void sample_vectors(struct shape shape, const struct tmi_sampler *sampler,
-			       const struct tmi_sampling *theirs)
+			       const struct tmi_sampling *job)
 {
-	const struct tmi_sampling job = *theirs;
-	const size_t windows = MIN(shape.loads, 4), first = job.start / VEC_WORDS;
-	const size_t index_bytes = VEC_BYTES * windows *
-				   tmi_lookups_of_window((unsigned int)windows, shape.components);
-	const size_t loads = (size_t)shape.loads * VEC_LANES;
-	const uint32_t *offsets = sampler->offsets + first * loads;
-	const uint8_t *indices = sampler->indices + first * index_bytes;
-	const int16_t *weights = sampler->weights + job.start;
-	const vec_i16 row_weight = vec_splat_i16(job.weight);
+	const size_t end = job->start + job->count, pace = sampler->pace, pitch = sampler->pitch;
+	const uint8_t *const top = job->rows[0], *const bottom = job->rows[1];
+	const vec_i16 row_weight = vec_splat_i16(job->weight);
+	struct tmi_gathering tables = sampler->tables;
+	size_t x = job->start;
+	uintptr_t ahead;
 
-	for (size_t x = 0; x < job.count; x += VEC_WORDS) {
-		vec_i16 words[2][3];
-		vec_u8 pairs[3];
-
-		VEC_UNROLL
-		for (size_t r = 0; r < shape.rows; r++) {
-			prefetch(shape, (uintptr_t)job.rows[r] + (uintptr_t)job.ahead[r], offsets);
-			gather(shape, job.rows[r], offsets, indices, pairs);
-			VEC_UNROLL
-			for (size_t c = 0; c < shape.components; c++)
-				words[r][c] = blend_pairs(pairs[c], vec_load(weights + x),
-							  shape.has_shares);
-		}
-		VEC_UNROLL
-		for (size_t c = 0; c < shape.components; c++)
-			vec_store(&job.lines[c][x],
-				  (vec_u8)(shape.rows == 2 ?
-						   vec_blend(words[0][c], words[1][c], row_weight) :
-						   words[0][c]));
-		offsets += loads;
-		indices += index_bytes;
+	if (shape.has_shares && shape.loads <= 4 && x < sampler->periodic) {
+		x = MIN(sampler->periodic, end);
+		sample_periodic(shape, sampler, job, x);
+	}
+	ahead = job->ahead + x / VEC_WORDS * pace;
+	tables.offsets += x / VEC_WORDS * shape.loads * VEC_LANES;
+	tables.indices += x / VEC_WORDS * lookups_of_vector(shape) * VEC_BYTES;
+	tables.weights += x;
+	for (int16_t *line = job->lines[0] + (x - job->start); x < end; x += VEC_WORDS) {
+		prefetch(shape, ahead, pace, pitch);
+		sample_vector(shape, tables, top, bottom, row_weight, line);
+		tables.offsets += (size_t)shape.loads * VEC_LANES;
+		tables.indices += lookups_of_vector(shape) * VEC_BYTES;
+		tables.weights += VEC_WORDS;
+		line += VEC_WORDS;
+		ahead += pace;
 	}
 }
 
@@ -104,13 +163,13 @@ VEC_INLINE void sample(unsigned int components, unsigned int loads,
 		       const struct tmi_sampler *sampler, const struct tmi_sampling *job)
 {
 	if (job->rows[1] && sampler->has_shares)
-		sample_vectors((struct shape){ components, loads, 2, true }, sampler, job);
+		sample_vectors((struct shape){ components, loads, true, true }, sampler, job);
 	else if (job->rows[1])
-		sample_vectors((struct shape){ components, loads, 2, false }, sampler, job);
+		sample_vectors((struct shape){ components, loads, true, false }, sampler, job);
 	else if (sampler->has_shares)
-		sample_vectors((struct shape){ components, loads, 1, true }, sampler, job);
+		sample_vectors((struct shape){ components, loads, false, true }, sampler, job);
 	else
-		sample_vectors((struct shape){ components, loads, 1, false }, sampler, job);
+		sample_vectors((struct shape){ components, loads, false, false }, sampler, job);
 }
 
 VEC_INLINE vec_i16 sample_vector_singly(const struct tmi_sampler *sampler, const uint8_t *row,
@@ -125,7 +184,8 @@ VEC_INLINE vec_i16 sample_vector_singly(const struct tmi_sampler *sampler, const
 	for (size_t i = 0; i < VEC_WORDS; i++)
 		pairs[i] = (uint16_t)(row[(taps[i].first >> shift) * step] |
 				      row[(taps[i].second >> shift) * step] << 8);
-	return blend_pairs((vec_u8)pairs, vec_load(sampler->weights + x), sampler->has_shares);
+	return blend_pairs((vec_u8)pairs, vec_load(sampler->tables.weights + x),
+			   sampler->has_shares);
 }
 
 /* For processors without a fast lookup, and for rows that are shorter than a window. */

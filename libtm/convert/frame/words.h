@@ -7,7 +7,8 @@
  *	vec_pair_rise(v)		its high byte less its low byte, times 64
  *	vec_pair_sum(v, shares)		its two bytes, times two that add up to 64
  *	vec_narrow(a, b)		in each lane, the words of a and of b as bytes, saturated
- *	vec_clamp_words(v, low, high), vec_clamp_bytes(v, low, high)
+ *	vec_add_saturated(a, b)	of words; b is positive
+ *	vec_max_words(a, b), vec_clamp_bytes(v, low, high)
  *	vec_gather_lanes(p, at)		lane k from p + at[k]
  *	vec_gather_halves(p, at)	its halves from p + at[k] and p + at[VEC_LANES + k]
  */
@@ -59,9 +60,14 @@ VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
 	return (vec_u8)X86(packus_epi16)((x86_int)a, (x86_int)b);
 }
 
-VEC_INLINE vec_i16 vec_clamp_words(vec_i16 value, vec_i16 low, vec_i16 high)
+VEC_INLINE vec_i16 vec_add_saturated(vec_i16 a, vec_i16 b)
 {
-	return (vec_i16)X86(min_epi16)(X86(max_epi16)((x86_int)value, (x86_int)low), (x86_int)high);
+	return (vec_i16)X86(adds_epi16)((x86_int)a, (x86_int)b);
+}
+
+VEC_INLINE vec_i16 vec_max_words(vec_i16 a, vec_i16 b)
+{
+	return (vec_i16)X86(max_epi16)((x86_int)a, (x86_int)b);
 }
 
 VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
@@ -69,13 +75,13 @@ VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
 	return (vec_u8)X86(min_epu8)(X86(max_epu8)((x86_int)value, (x86_int)low), (x86_int)high);
 }
 
+/* Broadcasts are plain loads, and blends run on any port, where an insertion has only one. */
 VEC_INLINE __m256i x86_gather_two_lanes(const uint8_t *row, const uint32_t *at)
 {
-	return _mm256_inserti128_si256(_mm256_castsi128_si256(x86_load_128(row + at[0])),
-				       x86_load_128(row + at[1]), 1);
+	return _mm256_blend_epi32(_mm256_castsi128_si256(x86_load_128(row + at[0])),
+				  _mm256_broadcastsi128_si256(x86_load_128(row + at[1])), 0xf0);
 }
 
-/* Broadcasts are plain loads, and blends run on any port. */
 VEC_INLINE __m256i x86_gather_four_halves(const uint8_t *row, const uint32_t *at)
 {
 	const __m256i a = _mm256_set1_epi64x(load_half_lane(row + at[0]));
@@ -148,9 +154,14 @@ VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
 	return (vec_u8)vqmovun_high_s16(vqmovun_s16((int16x8_t)a), (int16x8_t)b);
 }
 
-VEC_INLINE vec_i16 vec_clamp_words(vec_i16 value, vec_i16 low, vec_i16 high)
+VEC_INLINE vec_i16 vec_add_saturated(vec_i16 a, vec_i16 b)
 {
-	return (vec_i16)vminq_s16(vmaxq_s16((int16x8_t)value, (int16x8_t)low), (int16x8_t)high);
+	return (vec_i16)vqaddq_s16((int16x8_t)a, (int16x8_t)b);
+}
+
+VEC_INLINE vec_i16 vec_max_words(vec_i16 a, vec_i16 b)
+{
+	return (vec_i16)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
 }
 
 VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
@@ -182,10 +193,16 @@ VEC_INLINE vec_i16 vec_scale(vec_i16 a, vec_i16 b)
 	return high + high + (vec_i16)((((vec_u16)a * (vec_u16)b >> 14) + 1) >> 1);
 }
 
-VEC_INLINE vec_i16 vec_clamp_words(vec_i16 value, vec_i16 low, vec_i16 high)
+VEC_INLINE vec_i16 vec_add_saturated(vec_i16 a, vec_i16 b)
 {
-	value = (vec_i16)vec_select((vec_u8)(value < low), (vec_u8)low, (vec_u8)value);
-	return (vec_i16)vec_select((vec_u8)(value > high), (vec_u8)high, (vec_u8)value);
+	const vec_i16 room = INT16_MAX - b;
+
+	return (vec_i16)vec_select((vec_u8)(a < room), (vec_u8)a, (vec_u8)room) + b;
+}
+
+VEC_INLINE vec_i16 vec_max_words(vec_i16 a, vec_i16 b)
+{
+	return (vec_i16)vec_select((vec_u8)(a > b), (vec_u8)a, (vec_u8)b);
 }
 
 VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
@@ -196,10 +213,9 @@ VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
 
 VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
 {
-	const vec_i16 low = { 0 }, high = vec_splat_i16(UINT8_MAX);
-
-	return VEC_SHUFFLE(vec_u8, vec_clamp_words(a, low, high), vec_clamp_words(b, low, high), 0,
-			   2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+	a = (a & (a > 0)) | (a > UINT8_MAX);
+	b = (b & (b > 0)) | (b > UINT8_MAX);
+	return VEC_SHUFFLE(vec_u8, a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
 }
 
 #endif

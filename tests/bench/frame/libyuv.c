@@ -3,6 +3,7 @@
 #include <libyuv.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "tests/bench/frame/peers.h"
 
@@ -161,13 +162,19 @@ static void to_floats(const struct frame_job *job, struct pixels from)
 	}
 }
 
+/* In 16-bit fixed point, which is faster than floats. The gain is below 1. */
 static void quantise_row(int8_t *restrict to, const uint8_t *restrict from, int count, float gain,
 			 float bias)
 {
-	for (int x = 0; x < count; x++) {
-		const int value = (int)rintf((float)from[x] * gain + bias);
+	const uint16_t factor = (uint16_t)(gain * 65536);
+	const int16_t offset = (int16_t)((bias + 0.5f) * 64);
 
-		to[x] = (int8_t)(value < INT8_MIN ? INT8_MIN : value > INT8_MAX ? INT8_MAX : value);
+	for (int x = 0; x < count; x++) {
+		const uint16_t scaled =
+			(uint16_t)((uint32_t)(uint16_t)(from[x] << 6) * factor >> 16);
+		const int16_t value = (int16_t)(scaled + offset) >> 6;
+
+		to[x] = (int8_t)MIN(MAX(value, INT8_MIN), INT8_MAX);
 	}
 }
 

@@ -8,8 +8,8 @@ namespace
 {
 
 enum {
-	RESIZE_FIRST = 1,
-	SPLIT = 2
+	SPLIT = 1, /* split() and convertTo() in place of blobFromImage() */
+	RESIZE_FIRST = 2
 };
 
 /* OpenCV reuses a matrix that has the right size already. */

@@ -22,7 +22,11 @@ struct frame_job {
 	int recipe;
 };
 
-/* Recipe 0 is the usual one: cvtColor(), resize(), and blobFromImage() or convertTo(). */
+/*
+ * OpenCV's first two convert the whole frame and then resize it, which gives tm's pixels. The others
+ * resize the planes first, and so have half the resolution in colour.
+ */
+#define OPENCV_SAME_RECIPES 2
 #define OPENCV_RECIPES 4
 #define LIBYUV_RECIPES 4
 

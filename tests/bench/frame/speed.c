@@ -40,11 +40,11 @@ enum {
 	TM,
 	OPENCV,
 	LIBYUV,
-	USUAL_OPENCV,
+	SAME_OPENCV,
 	CONTENDERS
 };
 
-static const char *const names[] = { "tm", "OpenCV", "libyuv", "OpenCV, usual calls" };
+static const char *const names[] = { "tm", "OpenCV, fastest", "libyuv", "OpenCV, same pixels" };
 static const enum tm_pixel_format formats[] = { TM_PIXEL_NV12, TM_PIXEL_YUYV, TM_PIXEL_RGB };
 static const struct size cameras[] = { { 640, 480 }, { 1920, 1080 }, { 3840, 2160 } };
 
@@ -174,7 +174,7 @@ static void measure(struct test_case test)
 {
 	struct bench_contender timed[CONTENDERS];
 	struct contender all[CONTENDERS];
-	const int count = test.cold ? USUAL_OPENCV : CONTENDERS;
+
 	char name[80];
 	size_t size;
 
@@ -196,9 +196,10 @@ static void measure(struct test_case test)
 			timed[i] = (struct bench_contender){ run_contender, &all[i], 0 };
 		}
 		choose_recipe(&all[OPENCV], OPENCV_RECIPES, names[OPENCV], size);
+		choose_recipe(&all[SAME_OPENCV], OPENCV_SAME_RECIPES, names[SAME_OPENCV], size);
 		choose_recipe(&all[LIBYUV], LIBYUV_RECIPES, names[LIBYUV], size);
-		bench_compare(timed, (size_t)count, SECONDS_A_CASE);
-		for (int i = 0; i < count; i++) {
+		bench_compare(timed, CONTENDERS, SECONDS_A_CASE);
+		for (int i = 0; i < CONTENDERS; i++) {
 			log_sums[i] += log(timed[i].ns / 1e3);
 			if (i != TM)
 				bench_row("us", timed[TM].ns / 1e3, names[i], timed[i].ns / 1e3,
@@ -290,7 +291,7 @@ int main(int argc, char **argv)
 		case_count = 0;
 		groups[g].run();
 		for (int i = TM + 1; i < CONTENDERS; i++)
-			if (log_sums[i] != 0)
+			if (case_count)
 				bench_row("us", exp(log_sums[TM] / case_count), names[i],
 					  exp(log_sums[i] / case_count), "geometric mean of %d %s",
 					  case_count, argv[arg]);
