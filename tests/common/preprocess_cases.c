@@ -300,6 +300,8 @@ static int check(struct trial *trial, enum tmi_isa last)
 
 static enum tm_pixel_format any_format(struct trial *trial)
 {
+	if (!below(trial, 5))
+		return PICK(trial, TM_PIXEL_RGB, TM_PIXEL_BGR);
 	return below(trial, 2) ? TM_PIXEL_GREY + below(trial, TM_PIXEL_NV12M) :
 				 TM_PIXEL_YUYV + below(trial, TM_PIXEL_NV12M - TM_PIXEL_YUYV + 1);
 }
@@ -327,7 +329,11 @@ int preprocess_check_random_cases(enum tmi_isa last, size_t count)
 		trial.opts.fit = PICK(&trial, TM_FIT_STRETCH, TM_FIT_STRETCH, TM_FIT_LETTERBOX,
 				      TM_FIT_LETTERBOX_TOP_LEFT);
 		columns = 1 + below(&trial, PICK(&trial, 1, 20, 140, 140, 300));
-		choose_tensor(&trial, columns, 1 + below(&trial, PICK(&trial, 1, 4, 12)));
+		if (below(&trial, 5) || width > 300)
+			choose_tensor(&trial, columns, 1 + below(&trial, PICK(&trial, 1, 4, 12)));
+		else /* not resized, but perhaps with a border */
+			choose_tensor(&trial, crop->width ?: width,
+				      (crop->height ?: height) + (trial.opts.fit ? 3 : 0));
 		failures += check(&trial, last);
 	}
 	return failures;
@@ -363,7 +369,8 @@ int preprocess_check_extreme_sizes(enum tmi_isa last)
 		{ 1, 1, 1, 1 },	      { 1, 1, 70, 9 },	    { 65536, 2, 1, 1 },
 		{ 65536, 1, 97, 1 },  { 2, 65536, 1, 33 },  { 3, 2, 4097, 1 },
 		{ 2, 3, 1, 2000 },    { 1500, 3, 1024, 2 }, { 1025, 2, 1025, 3 },
-		{ 4000, 3, 1087, 2 }, { 1920, 4, 2112, 1 },
+		{ 4000, 3, 1087, 2 }, { 1920, 4, 2112, 1 }, { 2400, 2, 2400, 1 },
+		{ 3300, 3, 1100, 2 }, { 1100, 1, 2200, 2 },
 	};
 	static const enum tm_pixel_format formats[] = { TM_PIXEL_RGB, TM_PIXEL_YUYV, TM_PIXEL_NV12,
 							TM_PIXEL_I420 };

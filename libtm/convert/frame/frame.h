@@ -150,6 +150,15 @@ struct tmi_finishers {
 	tmi_finish_fn *finish[TMI_MIXES][TMI_STORES]; /* NULL where there is none */
 };
 
+/* Does the whole job on rows of full-range RGB that is not resized, and is at least a chunk wide. */
+typedef void tmi_unresized_fn(const struct tm_preprocessor *pre, const uint8_t *src, char *dst,
+			      size_t rows);
+
+struct tmi_unresized {
+	tmi_unresized_fn *scale_bytes, *split_into_floats;
+};
+
+TMI_ISA_DECLARE(const struct tmi_unresized, tmi_unresized);
 TMI_ISA_DECLARE(const struct tmi_samplers, tmi_samplers);
 TMI_ISA_DECLARE(const struct tmi_finishers, tmi_finishers);
 
@@ -157,6 +166,7 @@ TMI_ISA_DECLARE(const struct tmi_finishers, tmi_finishers);
 struct tmi_output {
 	const struct tmi_kernels *kernels;
 	tmi_finish_fn *finish;
+	tmi_unresized_fn *unresized; /* NULL: through lines */
 	unsigned int chunk;
 	int32_t width, height;
 	unsigned int channels;
@@ -194,9 +204,14 @@ int tmi_geometry_place(struct tm_preprocessor *pre, const struct tm_preprocess_o
 void tmi_output_choose_finisher(struct tm_preprocessor *pre);
 int tmi_geometry_tabulate(struct tm_preprocessor *pre, enum tm_filter filter);
 
-/* Finishes columns from `x` of row `y`, in the tensor's coordinates.  */
-void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job, char *dst,
-		      size_t x, size_t y);
+static inline char *tmi_pixel_at(const struct tmi_output *output, char *dst, size_t x, size_t y)
+{
+	return dst + output->origin + (ptrdiff_t)y * output->row_step +
+	       (ptrdiff_t)x * output->column_step;
+}
+
+/* Runs the finisher. Of the job, it takes the lines, their weights, `count` and `dst`. */
+void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job);
 
 /* A share of all that is not the picture: the border and the padding. */
 void tmi_output_surround(const struct tm_preprocessor *pre, char *dst, unsigned int part,

@@ -71,10 +71,7 @@ static int find_padding(struct tmi_output *output, const struct tm_desc *dst, un
 		output->pad = lane.length;
 		return 0;
 	}
-	own.gaps = TM_GAPS_FOREIGN;
-	err = tmi_gaps_init(&output->gaps, &own, &lane);
-	output->gaps.size = (size_t)own.size;
-	return err;
+	return tmi_gaps_init(&output->gaps, &own, NULL);
 }
 
 int tmi_output_init(struct tm_preprocessor *pre, unsigned int image)
@@ -114,6 +111,20 @@ static bool is_interleaved(const struct tmi_output *output)
 	       output->column_step == (ptrdiff_t)(output->channels * output->size + output->pad);
 }
 
+static tmi_unresized_fn *choose_unresized(const struct tm_preprocessor *pre, enum tmi_store store)
+{
+	static const struct tmi_unresized *const builds[] = TMI_ISA_TABLE(tmi_unresized);
+	const struct tmi_pixel_format *format = &tmi_pixel_formats[pre->src.format];
+	const struct tmi_component *first = &format->component[pre->colour.sources[0]];
+
+	if (pre->colour.mix != TMI_MIX_NONE || format->components != 3 || pre->output.staged ||
+	    pre->mapping.scale_x != 1 || pre->mapping.scale_y != 1)
+		return NULL;
+	if (store == TMI_STORE_BYTES_INTERLEAVED && first->step == 3 && !first->first)
+		return builds[tmi_isa()]->scale_bytes;
+	return store == TMI_STORE_F32 ? builds[tmi_isa()]->split_into_floats : NULL;
+}
+
 void tmi_output_choose_finisher(struct tm_preprocessor *pre)
 {
 	static const struct tmi_finishers *const builds[] = TMI_ISA_TABLE(tmi_finishers);
@@ -136,13 +147,8 @@ void tmi_output_choose_finisher(struct tm_preprocessor *pre)
 		output->staged = false;
 	}
 	output->finish = finish[store] ?: finish[TMI_STORE_ANY];
+	output->unresized = choose_unresized(pre, store);
 	output->chunk = chunk;
-}
-
-static char *pixel_at(const struct tmi_output *output, char *dst, size_t x, size_t y)
-{
-	return dst + output->origin + (ptrdiff_t)y * output->row_step +
-	       (ptrdiff_t)x * output->column_step;
 }
 
 /* Moves `count` pixels of any steps into place. */
@@ -184,10 +190,8 @@ static void write_staged(const struct tm_preprocessor *pre, const struct tmi_fin
 	}
 }
 
-void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job, char *dst,
-		      size_t x, size_t y)
+void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job)
 {
-	job->dst = pixel_at(&pre->output, dst, x, y);
 	job->channel_step = pre->output.channel_step;
 	job->ahead = pre->output.row_step;
 	job->type = pre->dst.type;
@@ -236,7 +240,7 @@ static void fill(const struct tmi_output *output, char *dst, struct tm_rect rect
 
 	if (!width || !height)
 		return;
-	to = pixel_at(output, dst, (size_t)rect.x, (size_t)rect.y + first);
+	to = tmi_pixel_at(output, dst, (size_t)rect.x, (size_t)rect.y + first);
 	if (is_planar(output)) {
 		for (ptrdiff_t c = 0; c < (ptrdiff_t)output->channels; c++) {
 			memcpy(pattern, output->fill[c], output->size);

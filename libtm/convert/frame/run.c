@@ -74,8 +74,10 @@ static void make_strip(const struct tm_preprocessor *pre, struct strip *strip, c
 			job.lines[1][i] = strip->ready[1][pre->colour.sources[i]];
 			job.weights[i] = strip->weights[pre->colour.sources[i]];
 		}
-		tmi_output_write(pre, &job, dst, (size_t)picture->x + strip->sampling.start,
-				 (size_t)picture->y + y);
+		job.dst = tmi_pixel_at(&pre->output, dst,
+				       (size_t)picture->x + strip->sampling.start,
+				       (size_t)picture->y + y);
+		tmi_output_write(pre, &job);
 	}
 }
 
@@ -88,10 +90,22 @@ void tmi_preprocess(const struct tm_preprocessor *pre, const void *const *buffer
 	struct strip strip;
 
 	tmi_output_surround(pre, dst, part, parts);
-	for (unsigned int i = 0; i < pre->sampler_count; i++) {
+	for (unsigned int i = 0; i < TM_MAX_PLANES; i++) {
 		const struct tm_plane *plane = &pre->src.planes[i];
 
 		strip.planes[i] = (const uint8_t *)buffers[plane->buffer] + plane->offset;
+	}
+	if (pre->output.unresized && first < end) {
+		const struct tm_rect *crop = &pre->mapping.crop;
+
+		pre->output.unresized(pre,
+				      strip.planes[0] +
+					      ((size_t)crop->y + first) * pre->samplers[0].pitch +
+					      (size_t)crop->x * pre->samplers[0].layout[0].step,
+				      tmi_pixel_at(&pre->output, dst, (size_t)picture->x,
+						   (size_t)picture->y + first),
+				      end - first);
+		return;
 	}
 	for (size_t x = 0; x < (size_t)picture->width; x += TMI_STRIP) {
 		strip.sampling.start = x;

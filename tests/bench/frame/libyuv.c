@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* libyuv's scaling and conversion, then normalising loops that are built for this processor. */
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
 #include <libyuv.h>
 #include <math.h>
 #include <string.h>
@@ -168,8 +171,25 @@ static void quantise_row(int8_t *restrict to, const uint8_t *restrict from, int 
 {
 	const uint16_t factor = (uint16_t)(gain * 65536);
 	const int16_t offset = (int16_t)((bias + 0.5f) * 64);
+	int x = 0;
 
-	for (int x = 0; x < count; x++) {
+#ifdef __AVX2__
+	/* The compiler does not find the saturating pack. */
+	for (; x + 32 <= count; x += 32) {
+		const __m256i bytes = _mm256_loadu_si256((const void *)(from + x)), zero = { 0 };
+		__m256i words[2] = { _mm256_unpacklo_epi8(zero, bytes),
+				     _mm256_unpackhi_epi8(zero, bytes) };
+
+		for (int i = 0; i < 2; i++) {
+			words[i] = _mm256_mulhi_epu16(words[i],
+						      _mm256_set1_epi16((short)(factor / 4)));
+			words[i] = _mm256_srai_epi16(
+				_mm256_add_epi16(words[i], _mm256_set1_epi16(offset)), 6);
+		}
+		_mm256_storeu_si256((void *)(to + x), _mm256_packs_epi16(words[0], words[1]));
+	}
+#endif
+	for (; x < count; x++) {
 		const uint16_t scaled =
 			(uint16_t)((uint32_t)(uint16_t)(from[x] << 6) * factor >> 16);
 		const int16_t value = (int16_t)(scaled + offset) >> 6;

@@ -133,16 +133,15 @@ static struct contender prepare(const struct test_case *test)
 static void check_result(const struct contender *peer, const char *name)
 {
 	const struct frame_job *job = &peer->job;
+	const int count = 3 * job->width * job->height, step = 7;
+	double sum = 0;
 
-	for (int i = 0; i < 3 * job->width * job->height; i += 7) {
-		const float difference =
-			job->to_floats ? ((float *)tensor)[i] - ((float *)expected)[i] :
-					 (float)(((int8_t *)tensor)[i] - ((int8_t *)expected)[i]);
-
-		if (!(fabsf(difference) < 10 * job->gain[0]))
-			errx(1, "recipe %d of %s differs by %g at %d", job->recipe, name,
-			     difference, i);
-	}
+	for (int i = 0; i < count; i += step)
+		sum += job->to_floats ? fabsf(((float *)tensor)[i] - ((float *)expected)[i]) :
+					(float)abs(((int8_t *)tensor)[i] - ((int8_t *)expected)[i]);
+	sum *= step / (count * job->gain[0]);
+	if (!(sum < 2))
+		errx(1, "recipe %d of %s is off by %g of 255 on average", job->recipe, name, sum);
 }
 
 static void choose_recipe(struct contender *peer, int recipes, const char *name, size_t size)
