@@ -237,14 +237,14 @@ static void list_samplers(struct tm_preprocessor *pre)
 	}
 }
 
-static void set_pace(struct tmi_sampler *sampler, const struct tm_preprocessor *pre, size_t count)
+static void set_pace(struct tmi_sampler *sampler, const struct tm_preprocessor *pre)
 {
 	const struct tm_rect *crop = &pre->mapping.crop;
-	const size_t end = end_of(sampler, (uint32_t)(crop->x + crop->width - 1), true) + 1,
-		     words = pre->output.chunk / 2;
+	const size_t end = end_of(sampler, (uint32_t)(crop->x + crop->width - 1), true) + 1;
 
 	sampler->first_byte = end_of(sampler, (uint32_t)crop->x, false);
-	sampler->pace = (size_t)div_round_up((end - sampler->first_byte) * words, count);
+	sampler->pace = (end - sampler->first_byte) * (pre->output.chunk / 2) /
+			(size_t)pre->mapping.picture.width;
 }
 
 int tmi_geometry_place(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts)
@@ -320,7 +320,7 @@ int tmi_geometry_tabulate(struct tm_preprocessor *pre, enum tm_filter filter)
 		sampler->columns = columns;
 		sampler->tables.weights = weights;
 		sampler->has_shares = has_shares;
-		set_pace(sampler, pre, count);
+		set_pace(sampler, pre);
 		err = plan_gathering(sampler, count, shape.columns * shape.column_bytes,
 				     &pre->tables[1 + i]);
 	}

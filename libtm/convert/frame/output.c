@@ -211,6 +211,10 @@ static void fill_runs(const struct tmi_output *output, char *to, size_t width, s
 	const size_t length = width * pixel_bytes * (is_one_run ? height : 1);
 	struct tmi_tile tile = { .src = pattern, .src_col = 1, .dst_col = 1, .size = 1 };
 
+	if (is_one_run && !memcmp(pattern, pattern + 1, pixel_bytes - 1)) {
+		memset(to, pattern[0], length);
+		return;
+	}
 	for (size_t made = pixel_bytes; made < MIN(most, length); made *= 2)
 		memcpy(pattern + made, pattern, MIN(made, most - made));
 	for (size_t y = 0; length >= most && y < (is_one_run ? 1 : height); y++) {

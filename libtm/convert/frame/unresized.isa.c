@@ -9,22 +9,25 @@
 static void scale_bytes(const struct tm_preprocessor *pre, const uint8_t *src, char *dst,
 			size_t rows)
 {
+	static const char order[] = { 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15 };
 	const size_t length = 3 * (size_t)pre->mapping.picture.width, group = (size_t)3 * VEC_BYTES;
 	const vec_u8 flip = (vec_u8){ 0 } + pre->colour.flip;
+	const size_t pitch = pre->samplers[0].pitch;
+	const ptrdiff_t row_step = pre->output.row_step;
 	const int shift = pre->colour.shift;
-	vec_i16 factors[6], biases[6];
+	const vec_u8 in_turn = vec_load_lanes(order, 0);
+	vec_i16 factors[6], biases[6]; /* for the even and the odd bytes of three vectors */
 
 	for (size_t at = 0; at < group; at++) {
 		const struct tmi_channel *channel = &pre->colour.channels[at % 3];
-		const size_t half = at / VEC_BYTES * 2 + at / 8 % 2;
-		const size_t word = at % VEC_BYTES / VEC_LANE_BYTES * 8 + at % 8;
+		const size_t half = at / VEC_BYTES * 2 + at % 2, word = at % VEC_BYTES / 2;
 
 		factors[half][word] = (int16_t)channel->factors[at % 3].bits[0];
 		biases[half][word] = (int16_t)channel->bias.bits[0];
 	}
 	for (ptrdiff_t y = 0; y < (ptrdiff_t)rows; y++) {
-		const uint8_t *from = src + (size_t)y * pre->samplers[0].pitch;
-		char *to = dst + y * pre->output.row_step;
+		const uint8_t *from = src + (size_t)y * pitch;
+		char *to = dst + y * row_step;
 
 		for (size_t x = 0; x < length; x += group) {
 			VEC_UNROLL
@@ -35,15 +38,17 @@ static void scale_bytes(const struct tm_preprocessor *pre, const uint8_t *src, c
 
 				VEC_UNROLL
 				for (size_t half = 0; half < 2; half++) {
-					words[half] =
-						(vec_i16)vec_zip(bytes, (vec_u8){ 0 }, 1, half)
-						<< TMI_LINE_BITS;
+					words[half] = vec_pair_sum(
+						bytes, (vec_u8)vec_splat_i16(
+							       1 << (TMI_LINE_BITS + 8 * half)));
 					words[half] =
 						vec_scale(words[half], factors[2 * i + half]) +
 						biases[2 * i + half];
 				}
-				vec_store(to + at,
-					  vec_narrow(words[0] >> shift, words[1] >> shift) ^ flip);
+				vec_store(to + at, vec_lookup(vec_narrow(words[0] >> shift,
+									 words[1] >> shift),
+							      in_turn) ^
+							   flip);
 			}
 		}
 	}
@@ -100,6 +105,6 @@ static void split_into_floats(const struct tm_preprocessor *pre, const uint8_t *
 }
 
 const struct tmi_unresized TMI_ISA_NAME(tmi_unresized) = {
-	.scale_bytes = scale_bytes,
+	.scale_bytes = VEC_HAS_LOOKUP ? scale_bytes : NULL,
 	.split_into_floats = VEC_HAS_LOOKUP ? split_into_floats : NULL,
 };

@@ -23,7 +23,7 @@ struct source {
 };
 
 struct differences {
-	double count, sum, most, most_unclipped;
+	double count, sum, most;
 };
 
 cv::Mat convert(const cv::Mat &from, int code)
@@ -70,6 +70,22 @@ cv::Mat run_tm(const cv::Mat &bytes, cv::Size from, tm_pixel_format format, cv::
 	return rgb;
 }
 
+/* OpenCV steps in 16-bit fixed point, so this close to a pixel's edge it may take either side. */
+bool is_tie(int index, int count, int length)
+{
+	return std::abs(std::remainder((index + 0.5) * length / count, 1)) < count / 65536.0;
+}
+
+void forgive_ties(cv::Mat &difference, cv::Size from)
+{
+	for (int x = 0; x < difference.cols; x++)
+		if (is_tie(x, difference.cols, from.width))
+			difference.col(x) = cv::Scalar::all(0);
+	for (int y = 0; y < difference.rows; y++)
+		if (is_tie(y, difference.rows, from.height))
+			difference.row(y) = cv::Scalar::all(0);
+}
+
 void compare(const cv::Mat &bgr, const source &source, tm_filter filter, differences &found)
 {
 	const cv::Mat frame = make_frame(bgr, source), rgb = convert(frame, source.to_rgb);
@@ -87,22 +103,22 @@ void compare(const cv::Mat &bgr, const source &source, tm_filter filter, differe
 				    difference);
 			found.count += 3.0 * size.area();
 			found.sum += cv::norm(difference, cv::NORM_L1);
-			found.most = std::max(found.most, cv::norm(difference, cv::NORM_INF));
+
 			/* OpenCV clips colours before it resizes, and tm after. */
 			cv::Mat((rgb(crop) == 0) | (rgb(crop) == 255)).convertTo(clipped, CV_32F);
 			cv::resize(clipped, clipped, size, 0, 0, interpolation);
 			difference.setTo(0, clipped > 0);
-			found.most_unclipped =
-				std::max(found.most_unclipped, cv::norm(difference, cv::NORM_INF));
+			if (filter == TM_FILTER_NEAREST)
+				forgive_ties(difference, crop.size());
+			found.most = std::max(found.most, cv::norm(difference, cv::NORM_INF));
 		}
 	}
 }
 
-bool report(const source &source, tm_filter filter, const char *what, double value, double limit)
+bool report(tm_filter filter, const char *what, double value, double limit)
 {
-	bench_row("of 255", value, "limit", limit, "%s, %s: %s from OpenCV",
-		  tm_pixel_format_name(source.format),
-		  filter == TM_FILTER_NEAREST ? "nearest" : "bilinear", what);
+	bench_row("/255", value, "limit", limit, "%s difference from OpenCV, %s", what,
+		  filter == TM_FILTER_NEAREST ? "nearest" : "bilinear");
 	return value <= limit;
 }
 
@@ -129,18 +145,14 @@ int main(int argc, char **argv)
 			errx(1, "%s is no picture", argv[i]);
 		pictures.push_back(picture(cv::Rect(0, 0, picture.cols & ~1, picture.rows & ~1)));
 	}
-	for (const source &source : sources) {
-		for (const tm_filter filter : { TM_FILTER_BILINEAR, TM_FILTER_NEAREST }) {
-			differences found = {};
+	for (const tm_filter filter : { TM_FILTER_BILINEAR, TM_FILTER_NEAREST }) {
+		differences found = {};
 
+		for (const source &source : sources)
 			for (const cv::Mat &picture : pictures)
 				compare(picture, source, filter, found);
-			agrees &= report(source, filter, "mean difference", found.sum / found.count,
-					 0.25);
-			agrees &= report(source, filter, "most", found.most, 255);
-			agrees &=
-				report(source, filter, "most, unclipped", found.most_unclipped, 2);
-		}
+		agrees &= report(filter, "mean", found.sum / found.count, 0.25);
+		agrees &= report(filter, "largest undocumented", found.most, 1);
 	}
 	if (!agrees)
 		errx(1, "tm and OpenCV differ by more than the limits");
