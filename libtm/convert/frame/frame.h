@@ -20,7 +20,7 @@
 #include "libtm/descriptor/pixel.h"
 
 #define TMI_STRIP 1024 /* columns */
-#define TMI_COLUMN_GROUP 64 /* the most that a kernel takes at once; tables are padded to it */
+#define TMI_WIDEST_VECTOR 64 /* bytes */
 #define TMI_LINE_BITS 6 /* a line's words have this many bits of fraction */
 #define TMI_WINDOW_BYTES 16
 
@@ -70,8 +70,8 @@ struct tmi_sampler {
 	 */
 	size_t periodic, advances[2];
 	size_t pitch;
-	size_t first_byte,
-		pace; /* to prefetch a row: where to start, and how much for each vector */
+	size_t first_byte; /* of the crop, in a row */
+	size_t pace; /* the bytes of a row for each vector of columns */
 };
 
 /* Lookups in one window give 16 bytes each, and a column takes two for each component. */
@@ -82,16 +82,16 @@ static inline unsigned int tmi_lookups_of_window(unsigned int windows, unsigned 
 
 enum tmi_mix {
 	TMI_MIX_NONE, /* channel c comes of component c, which is of full range */
-	TMI_MIX_RANGE, /* of limited range */
-	TMI_MIX_YUV, /* and of Y; the middle channel comes of all three */
+	TMI_MIX_RANGE, /* the same, of limited range */
+	TMI_MIX_YUV, /* of a chroma and Y, but the middle channel of all three */
 	TMI_MIX_GREY, /* one channel, of all three */
 	TMI_MIXES
 };
 
 /* The same number throughout the widest vector, so that a finisher has nothing to set up. */
 struct tmi_splat {
-	uint32_t bits[TMI_COLUMN_GROUP / 4];
-} __attribute__((aligned(TMI_COLUMN_GROUP)));
+	uint32_t bits[TMI_WIDEST_VECTOR / 4];
+} __attribute__((aligned(TMI_WIDEST_VECTOR)));
 
 /*
  * word = bias + the sum of line * factor / 2^15, over the components that the mix says.

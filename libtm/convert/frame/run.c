@@ -90,21 +90,21 @@ void tmi_preprocess(const struct tm_preprocessor *pre, const void *const *buffer
 	struct strip strip;
 
 	tmi_output_surround(pre, dst, part, parts);
+	if (first == end)
+		return;
 	for (unsigned int i = 0; i < TM_MAX_PLANES; i++) {
 		const struct tm_plane *plane = &pre->src.planes[i];
 
 		strip.planes[i] = (const uint8_t *)buffers[plane->buffer] + plane->offset;
 	}
-	if (pre->output.unresized && first < end) {
-		const struct tm_rect *crop = &pre->mapping.crop;
+	if (pre->output.unresized) {
+		const struct tmi_sampler *sampler = &pre->samplers[0];
+		const size_t from = pre->rows[first].first * sampler->pitch +
+				    (size_t)pre->mapping.crop.x * sampler->layout[0].step;
 
-		pre->output.unresized(pre,
-				      strip.planes[0] +
-					      ((size_t)crop->y + first) * pre->samplers[0].pitch +
-					      (size_t)crop->x * pre->samplers[0].layout[0].step,
-				      tmi_pixel_at(&pre->output, dst, (size_t)picture->x,
-						   (size_t)picture->y + first),
-				      end - first);
+		dst = tmi_pixel_at(&pre->output, dst, (size_t)picture->x,
+				   (size_t)picture->y + first);
+		pre->output.unresized(pre, strip.planes[0] + from, dst, end - first);
 		return;
 	}
 	for (size_t x = 0; x < (size_t)picture->width; x += TMI_STRIP) {
