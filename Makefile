@@ -6,7 +6,7 @@
 #   make test       library tests on the host, then everything in one guest
 #   make test-all   every kernel, architecture and sanitizer
 #   make lint       formatters, linters and static analysis
-#   make bench      SUITE=alloc|share|convert|frame|plan|io|api, or all of them
+#   make bench      SUITE=alloc|share|convert|frame|plan|io|api|onnxruntime, or all of them
 #
 # All but the first two install the Debian packages that they lack. See docs/install.md and
 # docs/contributing.md.
