@@ -39,7 +39,7 @@ TEST_F(kmod, replies_carry_nothing_stale)
 				command_undo(command, &scene, &replies[i]);
 			replies[i].u32[command->at.new_handle / 4] = 0;
 		}
-		EXPECT_EQ(0, memcmp(&replies[0], &replies[1], sizeof(replies[0])))
+		EXPECT_EQ(0, memcmp(replies[0].bytes, replies[1].bytes, sizeof(replies[0].bytes)))
 		TH_LOG("%s", command->name);
 		scene_destroy(&scene);
 	}
