@@ -342,7 +342,9 @@ static __attribute__((noinline)) int release(struct tm_allocator *allocator, voi
 
 	if (!ptr)
 		return 0;
-	err = tmi_block_at(allocator, ptr, &block);
+	err = tmi_allocator_check_own(allocator);
+	if (!err)
+		err = tmi_block_at(allocator, ptr, &block);
 	if (err)
 		return err;
 	if (allocator->custom)

@@ -207,10 +207,21 @@ static int take_with_effort(struct tm_allocator *allocator, struct tmi_cache *ca
 	return grow(allocator, request, out);
 }
 
+/* A fixed pool cannot grow out of the gaps that come of placing blocks around cached ones. */
+static inline bool is_cluttered(const struct tm_allocator *allocator)
+{
+	return allocator->arena.fixed &&
+	       allocator->granted + allocator->spare_bytes > allocator->arena.size / 8;
+}
+
 static int take_span(struct tm_allocator *allocator, struct tmi_cache *cache,
 		     struct tmi_request *request, struct tmi_span **out)
 {
-	if (cache && is_large(allocator, request->size))
+	const bool cluttered = is_cluttered(allocator);
+
+	if (cluttered)
+		tmi_shared_drop_spares(allocator);
+	if (cache && (cluttered || is_large(allocator, request->size)))
 		flush_spans(allocator, cache);
 	*out = take_or_null(allocator, request);
 	return *out ? 0 : take_with_effort(allocator, cache, request, out);
@@ -223,6 +234,8 @@ bool tmi_pool_take_quickly(struct tm_allocator *allocator, struct tmi_cache *cac
 	const bool large = is_large(allocator, size);
 	const struct tmi_span *span;
 
+	if (unlikely(is_cluttered(allocator)))
+		return false;
 	if (large)
 		flush_spans(allocator, cache);
 	span = tmi_heap_take_class(&allocator->heap, size_class, size, large);

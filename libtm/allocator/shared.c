@@ -139,10 +139,18 @@ void tmi_shared_drop_spares(struct tm_allocator *allocator)
 		drop_oldest_spare(allocator);
 }
 
+static void destroy_queue(const struct tmi_shared_queue *queue)
+{
+	struct tmi_shared_block *next;
+
+	for (struct tmi_shared_block *shared = TAILQ_FIRST(queue); shared; shared = next) {
+		next = TAILQ_NEXT(shared, link);
+		tmi_shared_destroy(shared);
+	}
+}
+
 void tmi_shared_destroy_all(struct tm_allocator *allocator)
 {
-	while (allocator->spare_count)
-		tmi_shared_destroy(remove_spare(allocator, TAILQ_FIRST(&allocator->spare)));
-	while (allocator->set_aside_count)
-		tmi_shared_destroy(next_set_aside(allocator));
+	destroy_queue(&allocator->spare);
+	destroy_queue(&allocator->set_aside);
 }

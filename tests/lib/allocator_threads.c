@@ -75,7 +75,7 @@ TEST_F(backend, threads_free_each_others_blocks_while_others_trim)
 		ASSERT_EQ(0, pthread_join(threads[i], NULL));
 	for (int i = 0; i < SLOTS; i++)
 		check_and_free(&shared, shared.slots[i]);
-	EXPECT_EQ(0, shared.faults);
+	EXPECT_EQ(0, (int)shared.faults);
 	EXPECT_EQ(THREADS * shared.rounds,
 		  (size_t)tm_allocator_refcount(self->allocator, shared.counted));
 	ASSERT_OK(tm_allocator_free(self->allocator, shared.counted));
@@ -110,7 +110,7 @@ TEST_F(backend, a_thread_that_exits_strands_nothing)
 		ASSERT_EQ(0, pthread_create(&thread, NULL, cache_a_block, &shared));
 		ASSERT_EQ(0, pthread_join(thread, NULL));
 	}
-	EXPECT_EQ(0, shared.faults);
+	EXPECT_EQ(0, (int)shared.faults);
 	EXPECT_LT(stats_of(self->allocator).peak_committed, 6 * MIB);
 }
 
@@ -157,7 +157,7 @@ TEST_F(backend, a_consumer_does_not_hoard_its_producers_memory)
 		pthread_barrier_wait(&shared.barrier);
 	}
 	ASSERT_EQ(0, pthread_join(thread, NULL));
-	EXPECT_EQ(0, shared.faults);
+	EXPECT_EQ(0, (int)shared.faults);
 	EXPECT_LT(stats_of(self->allocator).peak_committed, 2 * MIB);
 }
 

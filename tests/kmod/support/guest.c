@@ -96,7 +96,7 @@ bool guest_has_iommu(void)
 
 bool guest_bounces(void)
 {
-	return !guest_has_iommu() && strstr(read_text("/proc/cmdline"), "swiotlb=force");
+	return !guest_has_iommu() && strstr(read_text("/proc/cmdline"), "force");
 }
 
 static uint8_t pattern_at(size_t index, unsigned int seed)
