@@ -105,6 +105,19 @@ TEST_F(disk, ordinary_memory_goes_direct_and_can_be_registered)
 	EXPECT_WRITES_BY(best);
 }
 
+/* NVMe reaches any multiple of 4, but not through a registered buffer. */
+TEST_F(disk, an_address_between_blocks_still_goes_direct)
+{
+	USE_MEMORY(0);
+	self->opts.route = TM_IO_REGISTERED;
+	self->range.tensor_offset = 8;
+	ASSERT_OK(READ_RANGE());
+	EXPECT_EQ(TM_IO_DIRECT, self->report.route);
+	EXPECT_EQ(0, count_cached_bytes(self->path.text));
+	EXPECT_EQ(0, memcmp((const char *)tm_tensor_data(self->tensor) + 8, self->bytes,
+			    FILE_SIZE - 8));
+}
+
 TEST_F(disk, contiguous_memory_is_staged)
 {
 	USE_MEMORY(TM_MEMORY_CONTIGUOUS);

@@ -111,9 +111,9 @@ static void finish(struct tm_transfer *transfer, const struct tmi_request *reque
 }
 
 /* The memory or the file system has turned out not to allow the route. */
-static bool fall_back(struct tm_transfer *transfer, struct tmi_request *request, int error)
+static bool fall_back(struct tm_transfer *transfer, struct tmi_request *request)
 {
-	if (error == EFAULT && request->route != TM_IO_STAGED) {
+	if (request->route != TM_IO_STAGED) {
 		set_route(transfer, request, TM_IO_STAGED);
 		return true;
 	}
@@ -138,7 +138,7 @@ bool tmi_request_advance(struct tm_transfer *transfer, struct tmi_request *reque
 	/* After 0, the buffered route finds the end of the file too, and says so. */
 	if (!result || result == -EFAULT || result == -EINVAL || result == -EOPNOTSUPP ||
 	    result == -EAGAIN)
-		return fall_back(transfer, request, -result);
+		return fall_back(transfer, request);
 	tmi_transfer_note(transfer,
 			  tmi_fail(-result, "cannot %s %s at byte %" PRIu64 ": %m",
 				   transfer->write ? "write" : "read", transfer->file->name,

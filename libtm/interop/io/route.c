@@ -99,6 +99,8 @@ static int add_uncached(struct tm_transfer *transfer, struct span span, enum tm_
 		route = ends;
 	else if ((uintptr_t)middle.data % file->memory_alignment)
 		route = TM_IO_STAGED;
+	else if ((uintptr_t)middle.data % file->offset_alignment)
+		route = MAX(route, TM_IO_DIRECT); /* each registered page must hold whole blocks */
 	return enqueue(transfer, head, ends)		?:
 		       enqueue(transfer, middle, route) ?:
 							  enqueue(transfer, span, ends);
