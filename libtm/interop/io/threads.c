@@ -8,8 +8,8 @@
 
 #define DEFAULT_THREADS 4
 #define MAX_THREADS 16
-/* Starting a thread costs about as much as copying a tenth of this. */
-#define BYTES_PER_THREAD (4 << 20)
+/* With less, a copy is over before another thread has paid for its start. */
+#define BYTES_PER_THREAD (16 << 20)
 
 struct worker {
 	pthread_t thread;

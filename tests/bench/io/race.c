@@ -37,6 +37,8 @@ static double time_fio(const char *path, const char *const *settings)
 
 	if (!output)
 		err(1, "tmpfile");
+	/* Its buffers get huge pages, as ours do: some disks are much slower with small ones. */
+	setenv("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", 1);
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, fileno(output), STDOUT_FILENO);
 	if (!posix_spawnp(&fio, "fio", &actions, NULL, (char **)arguments, environ))
