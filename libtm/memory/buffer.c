@@ -90,7 +90,8 @@ int tmi_buffer_import(int fd, const struct tmi_dmabuf_info *info, size_t alignme
 	if (err)
 		return err;
 	buffer->size = buffer->share.size = (size_t)info->size;
-	buffer->shareable = buffer->imported = buffer->exported = true;
+	buffer->shareable = buffer->imported = true;
+	buffer->exported = true;
 	buffer->read_only = !info->writable;
 	buffer->range_fd = info->range_fd;
 	err = map_import(buffer, fd, alignment);
@@ -254,7 +255,9 @@ bool tmi_buffer_reclaim(struct tmi_buffer *buffer)
 	drop_mappings(buffer);
 	if (buffer->exported && buffer->arena->backend->reclaim(buffer->arena, &buffer->share))
 		return false;
-	buffer->exported = buffer->prepared = buffer->fetched = false;
+	buffer->exported = false;
+	buffer->prepared = false;
+	buffer->fetched = false;
 	buffer->inode = 0;
 	return true;
 }
