@@ -32,6 +32,38 @@ static int allocate(struct tmi_buffer **out)
 	return 0;
 }
 
+static size_t window_size(const struct tmi_buffer *buffer)
+{
+	return (size_t)align_up(buffer->size, tmi_page_size());
+}
+
+static void drop_mappings(struct tmi_buffer *buffer)
+{
+	while (buffer->mapping_count)
+		tmi_mapping_unref(buffer->mappings[--buffer->mapping_count]);
+}
+
+static void destroy(struct tmi_buffer *buffer)
+{
+	drop_mappings(buffer);
+	if (!tmi_is_inherited(buffer->generation)) {
+		tmi_buffer_hand_over(buffer);
+		if (buffer->imported && buffer->data)
+			tmi_window_release(buffer->data, window_size(buffer));
+	}
+	if (buffer->share.fd >= 0)
+		close(buffer->share.fd);
+	free(buffer->mappings);
+	free(buffer->claims);
+	free(buffer);
+}
+
+void tmi_buffer_unref(struct tmi_buffer *buffer)
+{
+	if (buffer && !--buffer->references)
+		destroy(buffer);
+}
+
 int tmi_buffer_create(struct tmi_arena *arena, void *data, size_t size, bool shareable,
 		      struct tmi_buffer **out)
 {
@@ -52,15 +84,10 @@ int tmi_buffer_create(struct tmi_arena *arena, void *data, size_t size, bool sha
 			err = arena->backend->isolate(arena, &buffer->share);
 	}
 	if (err)
-		tmi_buffer_unref(buffer);
+		destroy(buffer);
 	else
 		*out = buffer;
 	return err;
-}
-
-static size_t window_size(const struct tmi_buffer *buffer)
-{
-	return (size_t)align_up(buffer->size, tmi_page_size());
 }
 
 static int map_import(struct tmi_buffer *buffer, int fd, size_t alignment)
@@ -96,33 +123,10 @@ int tmi_buffer_import(int fd, const struct tmi_dmabuf_info *info, size_t alignme
 	buffer->range_fd = info->range_fd;
 	err = map_import(buffer, fd, alignment);
 	if (err)
-		tmi_buffer_unref(buffer);
+		destroy(buffer);
 	else
 		*out = buffer;
 	return err;
-}
-
-static void drop_mappings(struct tmi_buffer *buffer)
-{
-	while (buffer->mapping_count)
-		tmi_mapping_unref(buffer->mappings[--buffer->mapping_count]);
-}
-
-void tmi_buffer_unref(struct tmi_buffer *buffer)
-{
-	if (!buffer || --buffer->references)
-		return;
-	drop_mappings(buffer);
-	if (!tmi_is_inherited(buffer->generation)) {
-		tmi_buffer_hand_over(buffer);
-		if (buffer->imported && buffer->data)
-			tmi_window_release(buffer->data, window_size(buffer));
-	}
-	if (buffer->share.fd >= 0)
-		close(buffer->share.fd);
-	free(buffer->mappings);
-	free(buffer->claims);
-	free(buffer);
 }
 
 static int export_import(const struct tmi_buffer *buffer, enum tm_access access)
