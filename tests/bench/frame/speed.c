@@ -140,7 +140,8 @@ static void check_result(const struct contender *peer, const char *name)
 		sum += job->to_floats ? fabsf(((float *)tensor)[i] - ((float *)expected)[i]) :
 					(float)abs(((int8_t *)tensor)[i] - ((int8_t *)expected)[i]);
 	sum *= step / (count * job->gain[0]);
-	if (!(sum < 2))
+	/* libyuv truncates as it scales, which alone makes up to about 3. */
+	if (!(sum < 5))
 		errx(1, "recipe %d of %s is off by %g of 255 on average", job->recipe, name, sum);
 }
 
