@@ -360,7 +360,12 @@ TEST_F(ends, frames_outlive_their_owners_ring)
 	struct tm_frame *frame;
 
 	ASSERT_OK(share_tensors(self));
+	/* The owner goes with a release unread, which resets the connection. */
+	ASSERT_OK(produce(self, 9));
+	ASSERT_OK(tm_ring_dequeue(self->remote, TM_NO_WAIT, &frame));
+	tm_frame_unref(frame);
 	ASSERT_OK(produce(self, 1));
+	close(self->sockets[0]);
 	tm_ring_destroy(self->ring);
 	ASSERT_OK(tm_ring_create_tensors(tm_tensor_desc(self->sent), NULL, &self->ring));
 	ASSERT_OK(tm_ring_dequeue(self->remote, TM_NO_WAIT, &frame));

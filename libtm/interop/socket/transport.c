@@ -48,10 +48,13 @@ static int await_socket(int socket, short events, struct tmi_deadline *deadline)
 	const char *const obstacle = events == POLLIN ? "the other process has sent nothing" :
 							"the other process is not reading";
 
-	if (errno == EPIPE || errno == ECONNRESET)
+	if (errno == EPIPE)
 		return fail_gone();
+	/* A reset is reported once, and may come before messages that are still to be read. */
+	if (errno == EINTR || errno == ECONNRESET)
+		return 0;
 	if (errno != EAGAIN)
-		return errno == EINTR ? 0 : tmi_fail_errno("cannot use socket %d", socket);
+		return tmi_fail_errno("cannot use socket %d", socket);
 	if (!deadline->timeout_ms)
 		return tmi_fail(EAGAIN, "%s", obstacle);
 	return tmi_deadline_poll(deadline, socket, events, obstacle);

@@ -166,7 +166,11 @@ static const struct command demo_command = {
 		"It needs root, the module and those devices: `make demo` finds or boots them.\n"
 		"\n"
 		"  --frames N     how many frames to capture; by default 30\n"
-		"  --disk FOLDER  where to put a temporary file; by default the first NVMe disk\n",
+		"  --disk FOLDER  where to put a temporary file; by default the first NVMe disk\n"
+		"\n"
+		"Examples:\n"
+		"  tmctl demo\n"
+		"  tmctl demo --frames 300 --disk /var/tmp\n",
 	.run = run,
 };
 REGISTER_COMMAND(demo_command);
