@@ -21,7 +21,7 @@ struct constants {
 	vec_i16 factors[3][3];
 	vec_u8 flip;
 	int shift;
-	ptrdiff_t channel_step, ahead;
+	ptrdiff_t channel_step;
 	enum tm_type type;
 };
 
@@ -35,7 +35,6 @@ VEC_INLINE void load_constants(const struct tmi_colour *colour, const struct tmi
 {
 	VEC_UNROLL
 	for (size_t c = 0; c < 3; c++) {
-
 		VEC_UNROLL
 		for (size_t i = 0; i < 3; i++)
 			k->factors[c][i] = SPLAT(vec_i16, colour->channels[c].factors[i]);
@@ -43,7 +42,6 @@ VEC_INLINE void load_constants(const struct tmi_colour *colour, const struct tmi
 	k->channels = colour->channels;
 	k->flip = (vec_u8){ 0 } + colour->flip;
 	k->shift = colour->shift;
-	k->ahead = job->ahead;
 	k->channel_step = job->channel_step;
 	k->type = job->type;
 }
@@ -99,12 +97,6 @@ VEC_INLINE void store_floats(enum tmi_mix mix, enum tmi_store store, const struc
 			    SPLAT(vec_f32, channel->gain));
 	if (store == TMI_STORE_ANY)
 		VEC_EACH(reals[i] += SPLAT(vec_f32, channel->zero_point));
-	if (type == TM_F32) {
-		VEC_UNROLL
-		for (size_t line = 0; line < 4 * VEC_BYTES; line += 64)
-			__builtin_prefetch(
-				(const void *)((uintptr_t)to + (uintptr_t)k->ahead + line), 1);
-	}
 	vec_store_floats(type, to, reals);
 }
 

@@ -123,7 +123,6 @@ struct tmi_finishing {
 	int16_t weights[3]; /* of each second line */
 	size_t count; /* the last chunk ends here, even if it must start before `dst` */
 	char *dst;
-	ptrdiff_t ahead; /* to what is worth prefetching */
 	ptrdiff_t channel_step; /* unless it interleaves */
 	enum tm_type type;
 };

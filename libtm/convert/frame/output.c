@@ -174,7 +174,6 @@ static void write_staged(const struct tm_preprocessor *pre, const struct tmi_fin
 	struct tmi_finishing job = *whole;
 
 	job.dst = stage[0];
-	job.ahead = 0;
 	job.channel_step = sizeof(stage[0]);
 	for (size_t x = 0; x < whole->count; x += STAGE_COLUMNS) {
 		const size_t count = MIN(whole->count - x, STAGE_COLUMNS);
@@ -193,7 +192,6 @@ static void write_staged(const struct tm_preprocessor *pre, const struct tmi_fin
 void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job)
 {
 	job->channel_step = pre->output.channel_step;
-	job->ahead = pre->output.row_step;
 	job->type = pre->dst.type;
 	if (pre->output.staged)
 		write_staged(pre, job);
