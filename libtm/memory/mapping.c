@@ -24,11 +24,14 @@ static int fail_map(struct tm_device *device, const struct tmi_map_request *requ
 			device->never_bounces ? ", no bouncing" : "");
 	if (err == -ENODEV)
 		return tmi_device_fail_unbound(device);
+	if (err == -ENOMEM && device->translated)
+		return tmi_fail(ENOMEM, "no IOMMU addresses are left for %" PRIu64 " bytes",
+				request->size);
 	if (err == -ENOMEM)
 		return tmi_fail(ENOMEM,
-				"no bounce buffers or IOMMU addresses are left for %" PRIu64
-				" bytes",
-				request->size);
+				"cannot bounce %" PRIu64 " bytes: use memory within the device's "
+				"%u address bits, or boot with a larger swiotlb=",
+				request->size, device->address_bits);
 	return tmi_fail(-err, "cannot map %" PRIu64 " bytes for the device: %m", request->size);
 }
 

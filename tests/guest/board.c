@@ -237,7 +237,7 @@ TEST(a_cma_heap_gives_contiguous_memory_without_the_module)
 								    .reserve = 8 * MIB);
 	struct tm_tensor *plain, *shared, *imported;
 	struct tm_allocator *pool;
-	struct accelerator npu;
+	struct tm_device *device;
 	uint64_t address;
 
 	if (!guest_is_checked()) {
@@ -245,18 +245,19 @@ TEST(a_cma_heap_gives_contiguous_memory_without_the_module)
 		SKIP(return, "needs a CMA heap");
 	}
 	pool = allocator_of(opts);
-	npu = open_accelerator();
+	/* CMA may lie above 4 GiB. The device never runs. */
+	device = open_edu_with(64, TM_DEVICE_NO_BOUNCE);
 	plain = bytes_from(pool, MIB, 0);
 	shared = bytes_from(pool, 5 * MIB, TM_TENSOR_SHAREABLE);
 	fill_tensor(plain, 3);
-	EXPECT_FAILS(ENOTSUP, "tm backend", tm_tensor_bus_address(plain, npu.device, &address));
+	EXPECT_FAILS(ENOTSUP, "tm backend", tm_tensor_bus_address(plain, device, &address));
 	imported = tensor_over(export_of(shared, TM_READ_WRITE), 5 * MIB);
-	EXPECT_EQ(0, tm_tensor_bus_address(imported, npu.device, &address))
+	EXPECT_EQ(0, tm_tensor_bus_address(imported, device, &address))
 	TH_LOG("%s", tm_error_message());
 	EXPECT_TRUE(tensor_is_all(plain, 3));
 	UNREF(imported, shared, plain);
 	tm_allocator_destroy(pool);
-	EXPECT_TRUE(close_accelerator(&npu));
+	tm_device_close(device);
 }
 
 TEST_HARNESS_MAIN
