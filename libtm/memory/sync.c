@@ -67,6 +67,19 @@ static int end_whole(const struct tmi_buffer *buffer, enum tm_access access)
 }
 
 /*
+ * A writer's fetch serves the readers that come while it writes. And udmabuf maps for good in the
+ * direction of its first sync, so that one goes both ways unless it would then wait for a reader.
+ */
+static enum tm_access direction_of_fetch(const struct tmi_buffer *buffer, enum tm_access access)
+{
+	if (access & TM_WRITE ||
+	    (!buffer->fetched && !buffer->read_only &&
+	     !tmi_dmabuf_wait(buffer->share.fd, TM_WRITE, TMI_DEADLINE(TM_NO_WAIT))))
+		return TM_READ_WRITE;
+	return TM_READ;
+}
+
+/*
  * Other exporters sync the whole buffer, and a fetch throws away what the CPU has written and not
  * handed back. So while anyone may be writing it is left out or, if it is needed, handed back first.
  */
@@ -78,9 +91,9 @@ static int fetch_whole(struct tmi_buffer *buffer, const struct tmi_claim *claim)
 	if ((!buffer->open_for_writing || buffer->device_wrote) && !bounce_is_live(buffer, claim)) {
 		if (buffer->open_for_writing || (buffer->prepared && !buffer->read_only))
 			err = end_whole(buffer, TM_WRITE);
-		/* A writer's fetch serves the readers that come while it writes. */
 		if (!err)
-			err = tmi_dmabuf_sync(buffer->share.fd, claim->access | TM_READ, false);
+			err = tmi_dmabuf_sync(buffer->share.fd,
+					      direction_of_fetch(buffer, claim->access), false);
 		buffer->fetched |= !err;
 		buffer->device_wrote &= err != 0;
 	}
