@@ -17,8 +17,8 @@ ISA_FLAGS_neon := -DTMI_BUILD_NEON
 
 # Sanitizers make fully unrolled kernels very slow to compile. A fused multiply-add would round
 # differently from one instruction set to the next.
-ISA_CFLAGS = $(if $(SANITIZE),-O1,-O2) -g1 -ffp-contract=off -fno-math-errno -fno-trapping-math \
-	-fopenmp-simd
+ISA_CFLAGS = $(if $(SANITIZE),-O1 -DTMI_SMALL_CODE,-O2) -g1 -ffp-contract=off -fno-math-errno \
+	-fno-trapping-math -fopenmp-simd
 
 # Vector copies of structs that were just written field by field would stall on every tile.
 $(BUILD)/obj/libtm/convert/%.o: TM_CFLAGS += -fno-tree-slp-vectorize

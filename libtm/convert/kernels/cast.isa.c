@@ -310,7 +310,7 @@ enum shape {
 #define LOOP_DOWN cast_down
 
 /* clang-format off */
-#if VEC_HAS_LOOKUP /* the baseline build is for reach, not for speed */
+#if VEC_HAS_LOOKUP && !defined(TMI_SMALL_CODE) /* the baseline is for reach, not for speed */
 #define BOTH_WAYS(f, shape, a, b, route) f(shape, a, b, route, 0) f(shape, b, a, route, 0)
 #define PLAIN_CASTS(f, shape) \
 	BOTH_WAYS(f, shape, U8, I8, BY_INTS) BOTH_WAYS(f, shape, U8, I32, BY_INTS) \

@@ -51,7 +51,9 @@
 
 #define VEC_INLINE static inline __attribute__((always_inline))
 /* Goes before a loop over an array of vectors, which can then stay in registers. */
-#ifdef __clang__
+#if defined(TMI_SMALL_CODE)
+#define VEC_UNROLL
+#elif defined(__clang__)
 #define VEC_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define VEC_UNROLL _Pragma("GCC unroll 16")
