@@ -13,7 +13,8 @@ ORDINARY_AREAS = ("lib", "cli", "kmod", "guest")
 @dataclass(frozen=True)
 class Environment:
     name: str
-    # Folders of tests/, and "examples". "memory" is those of lib that can reach the module.
+    # Folders of tests/, and "examples". "memory" is those of lib that can reach the module, and
+    # "pure" is the rest.
     areas: str
     # What skip lists may ask about, beside the name.
     tags: str
@@ -56,7 +57,7 @@ TEST = [
 TEST_ALL = [
     guest("debug", f"memory {DRIVERS}", "debug amd64 large", "--leaks --memory 6G"),
     guest("arm64-plain", f"memory {DRIVERS}", "6.12 arm64"),
-    Environment("qemu-user", "lib cli", "arm64", "arm64"),
+    Environment("qemu-user", "pure cli", "arm64", "arm64"),
     Environment("tsan", "lib", "amd64 sanitizer", "tsan"),
     Environment("asan", "lib cli examples", "amd64 sanitizer", "asan"),
     Environment("extra", "extra", "amd64"),
