@@ -193,6 +193,7 @@ static int arena_export(struct tm_call *call)
 {
 	struct tm_ioc_export *arg = &call->arg.export;
 	struct tm_arena *arena = call->object;
+	s32 callers_fd = arg->fd;
 	struct tm_blob *blob;
 	int err;
 
@@ -203,8 +204,12 @@ static int arena_export(struct tm_call *call)
 		return PTR_ERR(blob);
 	arg->fd = get_unused_fd_flags(O_CLOEXEC);
 	err = arg->fd < 0 ? arg->fd : export_to_fd(call, &blob);
-	if (err && arg->fd >= 0)
+	if (err && arg->fd >= 0) {
 		put_unused_fd(arg->fd);
+		/* The number may soon be another file's. */
+		arg->fd = callers_fd;
+		tm_reply(call);
+	}
 	kfree(blob);
 	trace_tm_export(arena->memory->owner->id, arg->offset, arg->size, err);
 	return err;

@@ -3,11 +3,22 @@
 #ifndef TM_COMPAT_H
 #define TM_COMPAT_H
 
+#include <linux/cc_platform.h>
 #include <linux/dma-buf.h>
+#include <linux/dma-map-ops.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/rculist.h>
 #include <linux/swiotlb.h>
+
+#ifdef TM_HAVE_USE_DMA_IOMMU
+#include <linux/iommu-dma.h>
+#else
+static inline bool use_dma_iommu(struct device *dev)
+{
+	return false;
+}
+#endif
 
 /* MODULE_IMPORT_NS() took a bare word before 6.13, and takes a string since. */
 #define TM_IMPORT_NS(name) MODULE_INFO(import_ns, name)
@@ -66,6 +77,45 @@ static inline bool tm_is_bounce_buffer(struct device *dev, phys_addr_t phys)
 	}
 #endif
 	return found;
+}
+
+/* Whether the DMA API hands the device's mappings to an IOMMU layer, or the like. */
+static inline bool tm_dma_is_indirect(struct device *dev)
+{
+	return use_dma_iommu(dev) || get_dma_ops(dev);
+}
+
+/*
+ * tm_evict() writes back and drops each cache line in one step, so that it cannot lose a store
+ * that another CPU makes meanwhile. The DMA API has only the two steps apart.
+ */
+#define TM_CAN_EVICT IS_ENABLED(CONFIG_ARM64)
+
+static inline void tm_evict(const void *bytes, size_t size)
+{
+#ifdef CONFIG_ARM64
+	/* CTR_EL0.DminLine, but another core's lines may be shorter than this one's. */
+	unsigned long line = min(4UL << (read_cpuid_cachetype() >> 16 & 0xf), 64UL);
+	unsigned long end = (unsigned long)bytes + size;
+
+	for (unsigned long at = round_down((unsigned long)bytes, line); at < end; at += line)
+		asm volatile("dc civac, %0" : : "r"(at) : "memory");
+	dsb(sy);
+#endif
+}
+
+/* Lets the CPU read in place what a device wrote to a bounce buffer. False if it cannot. */
+static inline bool tm_see_bounce_buffer(struct device *dev, const void *bytes, size_t size)
+{
+#ifndef TM_HAVE_SWIOTLB_POOLS
+	/* Hyper-V's encrypted guests reached the pool through another mapping. */
+	if (cc_platform_has(CC_ATTR_GUEST_MEM_ENCRYPT))
+		return false;
+#endif
+	if (dev_is_dma_coherent(dev))
+		return true;
+	tm_evict(bytes, size);
+	return TM_CAN_EVICT;
 }
 
 static inline unsigned long tm_cma_pages(void)

@@ -13,28 +13,31 @@ static struct device *device_of(const struct tm_contiguous *block)
 	return block->region ? block->region->dev : &allocator->dev;
 }
 
-static int charge(struct tm_contiguous *block)
+static int charge(struct tm_contiguous *block, size_t size)
 {
-	int err = tm_charge(block->owner, TM_BYTES, block->taken_size);
+	int err = tm_charge(block->owner, TM_BYTES, size);
 
 	if (err)
 		return err;
 	if (block->region)
-		atomic64_add(block->taken_size, &block->region->used);
+		atomic64_add(size, &block->region->used);
 	else
-		err = tm_charge(block->owner, TM_CONTIGUOUS_BYTES, block->taken_size);
+		err = tm_charge(block->owner, TM_CONTIGUOUS_BYTES, size);
 	if (err)
-		tm_uncharge(block->owner, TM_BYTES, block->taken_size);
+		tm_uncharge(block->owner, TM_BYTES, size);
+	else
+		block->charged += size;
 	return err;
 }
 
 static void uncharge(struct tm_contiguous *block)
 {
 	if (block->region)
-		atomic64_sub(block->taken_size, &block->region->used);
+		atomic64_sub(block->charged, &block->region->used);
 	else
-		tm_uncharge(block->owner, TM_CONTIGUOUS_BYTES, block->taken_size);
-	tm_uncharge(block->owner, TM_BYTES, block->taken_size);
+		tm_uncharge(block->owner, TM_CONTIGUOUS_BYTES, block->charged);
+	tm_uncharge(block->owner, TM_BYTES, block->charged);
+	block->charged = 0;
 }
 
 static int take_pages(struct tm_contiguous *block, u64 last_address)
@@ -64,7 +67,7 @@ static int take(struct tm_contiguous *block, u64 size, u64 alignment, u64 last_a
 	if (size > (region ? region->size : SIZE_MAX))
 		return -ENOMEM;
 	block->taken_size = size;
-	err = charge(block);
+	err = charge(block, size);
 	if (err)
 		return err;
 	if (region && region->bitmap)
@@ -88,6 +91,19 @@ static void give_back(struct tm_contiguous *block)
 	uncharge(block);
 }
 
+/* The DMA API's fallback from CMA is the buddy allocator, which rounds up to a power of two. */
+static int settle_buddy_block(struct tm_contiguous *block, u64 last_address)
+{
+	struct page *page = pfn_to_page(PHYS_PFN(block->taken_phys));
+
+	/* CMA counts a reference to every page, and the buddy allocator only to the first. */
+	if (block->taken_size > PAGE_SIZE && page_ref_count(page + 1))
+		return 0;
+	if (tm_drains_dma_zone(page, last_address))
+		return -ENOMEM;
+	return charge(block, roundup_pow_of_two(block->taken_size) - block->taken_size);
+}
+
 static int take_aligned(struct tm_contiguous *block, const struct tm_ioc_arena_create *request)
 {
 	u64 alignment = max_t(u64, request->alignment, PAGE_SIZE), size = request->size;
@@ -105,11 +121,13 @@ static int take_aligned(struct tm_contiguous *block, const struct tm_ioc_arena_c
 
 	/* When a region is full, the DMA API falls back to any memory. */
 	if (block->phys + size - 1 > last_address ||
-	    (region && block->phys - region->base >= region->size)) {
+	    (region && block->phys - region->base >= region->size))
+		err = -ENOMEM;
+	else if (!region)
+		err = settle_buddy_block(block, last_address);
+	if (err)
 		give_back(block);
-		return -ENOMEM;
-	}
-	return 0;
+	return err;
 }
 
 int tm_contiguous_alloc(struct tm_contiguous *block, struct tm_owner *owner,

@@ -15,6 +15,7 @@ struct tm_contiguous {
 	phys_addr_t taken_phys;
 	dma_addr_t taken_handle;
 	size_t taken_size;
+	size_t charged; /* bytes, with what the allocator added */
 };
 
 /* The memory is zeroed and charged. `request` has been checked. */

@@ -11,7 +11,7 @@
 /* Syncs are explicit here: the DMA API's own would copy stale bounce buffers back at unmap. */
 #define MAP_ATTRS (DMA_ATTR_SKIP_CPU_SYNC | DMA_ATTR_NO_WARN)
 
-struct iommu_domain *tm_dma_domain(struct device *dev)
+static struct iommu_domain *paging_domain(struct device *dev)
 {
 #ifdef CONFIG_IOMMU_API
 	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
@@ -20,6 +20,19 @@ struct iommu_domain *tm_dma_domain(struct device *dev)
 		return domain;
 #endif
 	return NULL;
+}
+
+struct iommu_domain *tm_dma_domain(struct device *dev)
+{
+	struct iommu_domain *domain = paging_domain(dev);
+
+	return domain && iommu_is_dma_domain(domain) ? domain : NULL;
+}
+
+/* A driver may attach a domain of its own. The DMA API then goes on as before, out of our sight. */
+static bool is_translated(struct device *dev)
+{
+	return paging_domain(dev) && tm_dma_is_indirect(dev);
 }
 
 static u64 iova_to_phys(void *domain, u64 address)
@@ -36,24 +49,35 @@ static bool is_mapped_ram(phys_addr_t phys)
 	       (PageHighMem(pfn_to_page(pfn)) || virt_addr_valid(phys_to_virt(phys)));
 }
 
-static void classify(struct tm_dma *dma, const struct sg_table *table, struct iommu_domain *domain)
+/* False if the address is in a domain that cannot be looked into. */
+static bool find_phys(struct device *dev, dma_addr_t address, phys_addr_t *phys)
+{
+	struct iommu_domain *domain = tm_dma_domain(dev);
+
+	if (!domain && is_translated(dev))
+		return false;
+	*phys = domain ? iova_to_phys(domain, address) : dma_to_phys(dev, address);
+	return true;
+}
+
+static void classify(struct tm_dma *dma, const struct sg_table *table)
 {
 	struct scatterlist *sg;
 	unsigned int i;
 
 	/* The DMA API says that everything behind an IOMMU needs syncs, in case it bounces. */
-	bool may_sync = !domain || !dev_is_dma_coherent(dma->dev);
+	bool may_sync = !is_translated(dma->dev) || !dev_is_dma_coherent(dma->dev);
 
 	for_each_sgtable_dma_sg(table, sg, i) {
-		dma_addr_t address = sg_dma_address(sg);
 		phys_addr_t phys;
+		bool found;
 
-		if (!dma_need_sync(dma->dev, address))
+		if (!dma_need_sync(dma->dev, sg_dma_address(sg)))
 			continue;
-		phys = domain ? iova_to_phys(domain, address) : dma_to_phys(dma->dev, address);
-		if (tm_is_bounce_buffer(dma->dev, phys))
+		found = find_phys(dma->dev, sg_dma_address(sg), &phys);
+		if (found && tm_is_bounce_buffer(dma->dev, phys))
 			dma->bounced = true;
-		else if (may_sync && is_mapped_ram(phys))
+		else if (may_sync && (dma->span || !found || is_mapped_ram(phys)))
 			dma->needs_sync = true;
 	}
 	dma->needs_sync |= dma->bounced;
@@ -63,6 +87,7 @@ static void classify(struct tm_dma *dma, const struct sg_table *table, struct io
 static unsigned long cut_pieces(struct tm_dma *dma, const struct sg_table *table, u64 skip,
 				struct iommu_domain *domain)
 {
+	bool split = dma->needs_sync && is_translated(dma->dev);
 	unsigned long count = 0;
 	struct scatterlist *sg;
 	unsigned int i;
@@ -76,9 +101,11 @@ static unsigned long cut_pieces(struct tm_dma *dma, const struct sg_table *table
 			u64 address = sg_dma_address(sg) + at;
 			u64 size = min(sg_dma_len(sg) - at, dma->size - done);
 
-			if (domain && dma->needs_sync)
+			if (split && domain)
 				size = tm_split_contiguous(address, size, PAGE_SIZE, iova_to_phys,
 							   domain);
+			else if (split)
+				size = tm_split_page(address, size, PAGE_SIZE);
 			if (count < dma->piece_count)
 				dma->pieces[count] = (struct tm_piece){ done, address, size };
 			count++;
@@ -95,7 +122,7 @@ static int describe(struct tm_dma *dma, const struct sg_table *table, u64 offset
 	unsigned long count;
 
 	if (!dma->span || tm_memory_has_pages(dma->span->memory))
-		classify(dma, table, domain);
+		classify(dma, table);
 	if (dma->span && !tm_memory_is_cached(dma->span->memory))
 		dma->needs_sync = false;
 	count = cut_pieces(dma, table, offset, domain);
@@ -174,7 +201,7 @@ static int map_without_pages(struct tm_dma *dma)
 	struct scatterlist *sg;
 	unsigned int i;
 
-	if (tm_dma_domain(dma->dev)) {
+	if (is_translated(dma->dev)) {
 		address = dma_map_resource(dma->dev, phys, dma->size, dma->direction, MAP_ATTRS);
 		if (dma_mapping_error(dma->dev, address))
 			return -ENOMEM;
@@ -196,13 +223,10 @@ int tm_dma_map(struct tm_dma *dma, struct device *dev, const struct tm_span *spa
 		return -ERANGE;
 	/* A bounce would copy through the kernel's cached mapping. */
 	may_bounce &= tm_memory_is_cached(span->memory);
-	if (!tm_dma_domain(dev)) {
+	if (!is_translated(dev)) {
 		err = check_reach(dev, span, may_bounce);
 		if (err)
 			return err;
-		/* Else a bounce buffer is never refreshed, and a short write undoes the CPU's. */
-		if (direction == DMA_FROM_DEVICE)
-			direction = DMA_BIDIRECTIONAL;
 	}
 
 	*dma = (struct tm_dma){
@@ -238,7 +262,7 @@ void tm_dma_unmap(struct tm_dma *dma)
 		return;
 	if (tm_memory_has_pages(dma->span->memory))
 		dma_unmap_sgtable(dma->dev, &dma->table, dma->direction, MAP_ATTRS);
-	else if (tm_dma_domain(dma->dev))
+	else if (is_translated(dma->dev))
 		dma_unmap_resource(dma->dev, sg_dma_address(dma->table.sgl), dma->size,
 				   dma->direction, MAP_ATTRS);
 	sg_free_table(&dma->table);
@@ -270,6 +294,24 @@ void tm_dma_sync_for_cpu(struct tm_dma *dma, u64 offset, u64 size)
 {
 	if (dma->needs_sync && dma->direction != DMA_TO_DEVICE)
 		tm_split_range(dma->pieces, dma->piece_count, offset, size, piece_for_cpu, dma);
+}
+
+static void keep_address(void *context, u64 address, u64 size)
+{
+	*(u64 *)context = address;
+}
+
+const void *tm_dma_bounce_buffer(const struct tm_dma *dma, u64 offset)
+{
+	phys_addr_t phys;
+	u64 address;
+
+	if (!dma->bounced)
+		return NULL;
+	tm_split_range(dma->pieces, dma->piece_count, offset, 1, keep_address, &address);
+	if (!find_phys(dma->dev, address, &phys) || !tm_is_bounce_buffer(dma->dev, phys))
+		return NULL;
+	return phys_to_virt(phys);
 }
 
 u32 tm_dma_segments(const struct tm_dma *dma, struct tm_ioc_segment *segments, u32 room)

@@ -21,7 +21,7 @@ struct tm_dma {
 	bool bounced;
 };
 
-/* The device's IOMMU domain, or NULL if its addresses are not translated. */
+/* The IOMMU domain that confines the device to what the DMA API has mapped, or NULL. */
 struct iommu_domain *tm_dma_domain(struct device *dev);
 
 /* Maps a span, which must outlive the mapping, and syncs it for the device. */
@@ -37,6 +37,9 @@ void tm_dma_unmap(struct tm_dma *dma);
 
 void tm_dma_sync_for_device(struct tm_dma *dma, u64 offset, u64 size);
 void tm_dma_sync_for_cpu(struct tm_dma *dma, u64 offset, u64 size);
+
+/* Where the byte at `offset` is bounced, or NULL if it is not. */
+const void *tm_dma_bounce_buffer(const struct tm_dma *dma, u64 offset);
 
 /* Stores the first `room` ranges that are contiguous on the bus, and returns how many there are. */
 u32 tm_dma_segments(const struct tm_dma *dma, struct tm_ioc_segment *segments, u32 room);

@@ -54,18 +54,13 @@ static int wait_for_fences(struct dma_resv *resv, u32 flags)
 int tm_dmabuf_sync_export(struct tm_export *export, u64 offset, u64 size, u32 flags)
 {
 	int err = wait_for_fences(&export->resv, flags);
-	bool write = flags & TM_SYNC_WRITE;
 	struct tm_lease *lease;
 
 	if (err)
 		return err;
 	mutex_lock(&export->lock);
 	list_for_each_entry(lease, &export->leases, node)
-		tm_lease_sync(lease, offset, size, flags, export->cpu_writers || export->vmaps);
-	if (write && !(flags & TM_SYNC_END))
-		export->cpu_writers++;
-	else if (write && export->cpu_writers)
-		export->cpu_writers--;
+		tm_lease_sync(lease, offset, size, flags);
 	mutex_unlock(&export->lock);
 	return 0;
 }
@@ -129,9 +124,6 @@ static int buf_vmap(struct dma_buf *buf, struct iosys_map *map)
 	if (!address)
 		return -ENOMEM;
 	iosys_map_set_vaddr(map, address);
-	mutex_lock(&export->lock);
-	export->vmaps++;
-	mutex_unlock(&export->lock);
 	return 0;
 }
 
@@ -145,9 +137,6 @@ static void buf_vunmap(struct dma_buf *buf, struct iosys_map *map)
 		memunmap(map->vaddr);
 	/* What was written through the mapping must reach the other importers' devices. */
 	tm_dmabuf_sync_export(export, 0, buf->size, TM_SYNC_READ | TM_SYNC_END);
-	mutex_lock(&export->lock);
-	export->vmaps--;
-	mutex_unlock(&export->lock);
 }
 
 static void buf_release(struct dma_buf *buf)

@@ -34,8 +34,6 @@ struct tm_export {
 	struct mutex lock; /* the rest; nests inside `resv` and the arena's lock */
 	struct tm_blob *blob;
 	struct list_head leases;
-	unsigned int cpu_writers; /* open write brackets */
-	unsigned int vmaps;
 };
 
 void tm_export_put(struct tm_export *export);

@@ -3,18 +3,14 @@
 #ifndef TM_LEASE_H
 #define TM_LEASE_H
 
-#include <linux/siphash.h>
-
 #include "dma.h"
 
 struct tm_lease {
 	struct list_head node;
 	struct tm_dma dma;
 
-	/* Only if the device can write and is bounced: */
-	struct page **pages;
-	u64 *digests; /* of each page when it last matched its bounce buffer */
-	siphash_key_t key;
+	struct page **pages; /* if the device can write, and needs syncs */
+	u8 *base; /* if it is also bounced: the bytes on which memory and device last agreed */
 };
 
 struct tm_lease *tm_lease_create(struct device *dev, const struct tm_span *span,
@@ -23,7 +19,7 @@ struct tm_lease *tm_lease_create(struct device *dev, const struct tm_span *span,
 /* Fetches what the device wrote, and unmaps. */
 void tm_lease_destroy(struct tm_lease *lease);
 
-/* `flags` are TM_SYNC_*. `maybe_dirty`: the CPU may have written since the last end of access. */
-void tm_lease_sync(struct tm_lease *lease, u64 offset, u64 size, u32 flags, bool maybe_dirty);
+/* `flags` are TM_SYNC_*. Beginnings and ends need not pair up. */
+void tm_lease_sync(struct tm_lease *lease, u64 offset, u64 size, u32 flags);
 
 #endif

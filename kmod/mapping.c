@@ -118,9 +118,17 @@ static void refresh_foreign(struct tm_mapping *mapping)
 	struct scatterlist *sg;
 	unsigned int i;
 
-	for_each_sgtable_dma_sg(mapping->table, sg, i)
-		dma_sync_single_for_device(mapping->dma.dev, sg_dma_address(sg), sg_dma_len(sg),
-					   direction_of(mapping));
+	for_each_sgtable_dma_sg(mapping->table, sg, i) {
+		dma_addr_t address = sg_dma_address(sg);
+
+		/* Behind an IOMMU a segment need not be contiguous in memory. */
+		for (u64 left = sg_dma_len(sg), part; left; address += part, left -= part) {
+			part = tm_split_page(address, left, PAGE_SIZE);
+			dma_sync_single_for_device(mapping->dma.dev, address, part,
+						   direction_of(mapping));
+			cond_resched();
+		}
+	}
 }
 
 static bool within_limits(const struct tm_dma *dma, u32 limits, u64 alignment)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "command.h"
@@ -29,6 +30,7 @@ static void leave_write_combining(struct tm_memory *memory, pgoff_t end)
 	for (pgoff_t index = 0; index < end; index += run.count) {
 		run = run_at(memory, index, end);
 		tm_linear_map_set_wb(run.pfn, run.count);
+		cond_resched();
 	}
 }
 
@@ -39,9 +41,9 @@ static int enter_write_combining(struct tm_memory *memory)
 
 	for (pgoff_t index = 0; index < end; index += run.count) {
 		run = run_at(memory, index, end);
-		if (tm_linear_map_set_wc(run.pfn, run.count)) {
+		if (fatal_signal_pending(current) || tm_linear_map_set_wc(run.pfn, run.count)) {
 			leave_write_combining(memory, index);
-			return -ENOMEM;
+			return fatal_signal_pending(current) ? -EINTR : -ENOMEM;
 		}
 		/* The zeros are still in the cache, and memory has the last owner's bytes. */
 		tm_flush_cache(run);

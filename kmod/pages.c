@@ -77,8 +77,11 @@ static void unhold_page(struct free_batch *batch, struct page *page)
 
 void tm_pages_hold(struct tm_run run)
 {
-	for (unsigned long i = 0; i < run.count; i++)
+	for (unsigned long i = 0; i < run.count; i++) {
 		hold_page(pfn_to_page(run.pfn + i));
+		if (i % LEAF_PAGES == 0)
+			cond_resched();
+	}
 }
 
 void tm_pages_unhold(struct tm_pages *pages, struct tm_run run)
@@ -159,13 +162,30 @@ static int add_leaves(struct tm_pages *pages, pgoff_t first, pgoff_t end)
 	return 0;
 }
 
+/* The kernel keeps other allocations from using up that zone, but not those that ask for it. */
+bool tm_drains_dma_zone(const struct page *page, u64 last_address)
+{
+#ifdef CONFIG_ZONE_DMA
+	struct zone *zone = page_zone(page);
+	unsigned long available = zone_page_state(zone, NR_FREE_PAGES) +
+				  zone_page_state(zone, NR_ZONE_INACTIVE_FILE) +
+				  zone_page_state(zone, NR_ZONE_ACTIVE_FILE);
+
+	return last_address < U32_MAX && zone_idx(zone) == ZONE_DMA &&
+	       available < zone_managed_pages(zone) / 4;
+#else
+	return false;
+#endif
+}
+
 /* Zones only roughly match an address limit, so go down them until a block fits. */
 static struct page *alloc_block(const struct tm_pages *pages, gfp_t gfp, unsigned int order)
 {
 	static const gfp_t zones[] = { 0, __GFP_DMA32, __GFP_DMA };
 
 	/* A large block is not worth any reclaim, and no page is worth the OOM killer. */
-	gfp = order ? (gfp & ~__GFP_RECLAIM) | __GFP_NORETRY : gfp | __GFP_RETRY_MAYFAIL;
+	gfp = order ? (gfp & ~__GFP_RECLAIM) | __GFP_NORETRY | __GFP_NOMEMALLOC :
+		      gfp | __GFP_RETRY_MAYFAIL;
 	if (pages->last_address == U64_MAX)
 		return alloc_pages(gfp, order);
 
@@ -175,7 +195,8 @@ static struct page *alloc_block(const struct tm_pages *pages, gfp_t gfp, unsigne
 
 		if (!block)
 			break;
-		if (PFN_PHYS(page_to_pfn(block) + (1UL << order)) - 1 <= pages->last_address)
+		if (PFN_PHYS(page_to_pfn(block) + (1UL << order)) - 1 <= pages->last_address &&
+		    !tm_drains_dma_zone(block, pages->last_address))
 			return block;
 		__free_pages(block, order);
 	}
@@ -291,6 +312,8 @@ struct tm_run tm_pages_run(struct tm_pages *pages, pgoff_t first, pgoff_t end)
 	for (pgoff_t index = first; index < end; index++, run.count++) {
 		struct page *page;
 
+		if (index % LEAF_PAGES == 0)
+			cond_resched();
 		if (!leaf || index % LEAF_PAGES == 0)
 			leaf = xa_load(&pages->leaves, index / LEAF_PAGES);
 		page = leaf ? leaf->pages[index % LEAF_PAGES] : NULL;

@@ -31,6 +31,9 @@ struct tm_run {
 void tm_pages_init(struct tm_pages *pages, struct tm_owner *owner, gfp_t gfp, u64 last_address);
 void tm_pages_destroy(struct tm_pages *pages);
 
+/* Whether a page just taken for an address limit leaves the kernel too little of ZONE_DMA. */
+bool tm_drains_dma_zone(const struct page *page, u64 last_address);
+
 /* Ranges are [first, end). A commit fills every hole, or none. */
 int tm_pages_commit(struct tm_pages *pages, pgoff_t first, pgoff_t end, bool compound);
 void tm_pages_decommit(struct tm_pages *pages, pgoff_t first, pgoff_t end);

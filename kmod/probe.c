@@ -15,3 +15,9 @@ void *probe = dma_buf_map_attachment_unlocked;
 #include <linux/swiotlb.h>
 size_t probe = sizeof(struct io_tlb_pool);
 #endif
+
+#ifdef PROBE_USE_DMA_IOMMU
+#include <linux/dma-map-ops.h>
+#include <linux/iommu-dma.h>
+void *probe = use_dma_iommu;
+#endif

@@ -15,13 +15,21 @@ struct tm_piece {
 	__u64 size;
 };
 
+/* How many of the `size` bytes at a bus address lie in its page, which needs no translation. */
+static inline __u64 tm_split_page(__u64 address, __u64 size, __u64 page_size)
+{
+	__u64 length = page_size - (address & (page_size - 1));
+
+	return length < size ? length : size;
+}
+
 /* How many of the `size` bytes at a bus address are contiguous in memory. */
 static inline __u64 tm_split_contiguous(__u64 address, __u64 size, __u64 page_size,
 					__u64 (*to_phys)(void *context, __u64 address),
 					void *context)
 {
 	__u64 phys = to_phys(context, address);
-	__u64 length = page_size - (address & (page_size - 1));
+	__u64 length = tm_split_page(address, size, page_size);
 
 	while (length < size && to_phys(context, address + length) == phys + length)
 		length += page_size;

@@ -153,7 +153,8 @@ struct tm_ioc_region {
  *
  * With no flag the arena is ordinary: a reservation that holds no memory until TM_IOC_COMMIT.
  * With any flag it is fixed: all of it is allocated and zeroed now, and freed when the arena and
- * its last export and mapping have gone.
+ * its last export and mapping have gone. A contiguous arena from neither CMA nor a region takes,
+ * and is charged, a power of two.
  *
  * mmap() takes any page range of the arena, at any address, MAP_SHARED only (else EINVAL), and
  * a child does not inherit the mapping. Touching a page that is not committed raises SIGBUS. An
@@ -228,6 +229,7 @@ struct tm_ioc_sync_range {
  * between any write and such a device's next access. A foreign dma-buf is synced whole. After
  * EINTR, EAGAIN or an exporter's error, earlier ranges may have been done; repeating them is
  * harmless. On an arena it syncs whatever exports the ranges touch, if any, and needs no fd.
+ * Beginnings and ends need not pair up: the kernel keeps no record of them.
  *
  * TM_IOC_DEVICE_SYNC brackets an access by a userspace driver's device, and concerns that one
  * mapping. A beginning shows the device what is in memory; the end of a write shows the CPU what
@@ -265,7 +267,9 @@ struct tm_ioc_sync {
  *
  * Writable mappings that are left when the fd is closed may still be in use. Unless an IOMMU
  * cuts the device off, they are quarantined: their memory stays held and charged until the
- * driver is unbound or TM_IOC_QUARANTINE_RELEASE. So unmap before closing.
+ * driver is unbound or TM_IOC_QUARANTINE_RELEASE. So unmap before closing. An IOMMU cuts the
+ * device off only until its addresses are given out again, so whoever finds a device that may be
+ * running must stop it before the first TM_IOC_MAP.
  */
 struct tm_ioc_device_open {
 	__u32 struct_size;
@@ -372,7 +376,8 @@ struct tm_ioc_range {
  *
  * The first call makes the dma-buf, and the arena holds it until TM_IOC_RECLAIM drops it, its
  * range is decommitted or the arena goes. Later calls for the same range give the same dma-buf.
- * EBUSY if the range overlaps a different export that is not idle.
+ * EBUSY if the range overlaps a different export that is not idle. Since the arena holds
+ * the file, closing the fd does not take it out of an epoll set: use EPOLL_CTL_DEL first.
  *
  * TM_EXPORT_READ_ONLY gives the range's read-only twin: a second dma-buf with the same pages,
  * fences and blob. It refuses, with EACCES, a writable mmap() and a device mapping in any direction

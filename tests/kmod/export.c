@@ -253,6 +253,15 @@ TEST_F(kmod, a_camera_frame_survives_syncs_and_other_importers)
 	}
 }
 
+TEST_F(kmod, a_failed_export_leaves_the_fd_field_alone)
+{
+	OPENED(arena, raw_arena(self->tm, PAGE, 0));
+	struct tm_ioc_export arg = ARG(export, .size = PAGE, .fd = -7);
+
+	EXPECT_EQ(-ENXIO, raw_call(arena, TM_IOC_EXPORT, &arg));
+	EXPECT_EQ(-7, arg.fd);
+}
+
 TEST_F(kmod, running_out_of_fds_leaves_nothing)
 {
 	BUFFER(buffer, .size = PAGE);

@@ -80,6 +80,31 @@ TEST_F(limits, contiguous_memory_is_charged_until_its_last_export_goes)
 	EXPECT_LE(0, raw_arena(self->tm, MIB, TM_ARENA_CONTIGUOUS));
 }
 
+TEST_F(limits, a_buddy_block_is_charged_whole)
+{
+	const size_t size = MIB + PAGE;
+	const bool has_cma = raw_info(self->tm).features & TM_FEATURE_CMA;
+	OPENED(arena, raw_arena(self->tm, size, TM_ARENA_CONTIGUOUS));
+
+	EXPECT_EQ(has_cma ? size : 2 * MIB, HELD(bytes));
+	EXPECT_EQ(HELD(bytes), HELD(contiguous_bytes));
+	close(arena);
+	ASSERT_EQ(0, write_text(PARAMETER "contiguous_bytes", "%zu", size));
+	EXPECT_EQ(!has_cma, raw_arena(self->tm, size, TM_ARENA_CONTIGUOUS) == -EDQUOT);
+}
+
+/* x86's ZONE_DMA is the first 16 MiB, and the arm64 guest has no memory there. */
+TEST_F(limits, a_quarter_of_the_dma_zone_is_left)
+{
+	OPENED(arena, raw_create(self->tm, ARG(arena_create, .size = GIB, .address_bits = 24)));
+	int err = 0;
+
+	for (size_t offset = 0; !err; offset += MIB / 4)
+		err = raw_commit(arena, offset, MIB / 4, NULL);
+	EXPECT_EQ(-ENOMEM, err);
+	EXPECT_GE(12 * MIB, HELD(bytes));
+}
+
 TEST_F(limits, objects_are_counted)
 {
 	const char *const counts[] = { PARAMETER "arenas", PARAMETER "exports", PARAMETER "devices",
