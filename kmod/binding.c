@@ -3,6 +3,7 @@
 #include <linux/module.h>
 #include <linux/pci.h>
 #include <linux/platform_device.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "binding.h"
@@ -83,6 +84,23 @@ static int change_mask(struct device *dev, u64 mask)
 	return mask != dma_get_mask(dev) && dma_set_mask(dev, mask) ? -ERANGE : 0;
 }
 
+/* UIO leaves the bus's default, and other exporters' longer segments would draw a warning. */
+static void lift_segment_limit(struct tm_binding *binding)
+{
+	struct device_dma_parameters *parameters = binding->dev->dma_parms;
+
+	binding->segments_lifted = parameters && dma_get_max_seg_size(binding->dev) == SZ_64K;
+	if (binding->segments_lifted)
+		parameters->max_segment_size = UINT_MAX;
+}
+
+static void restore_limits(struct tm_binding *binding)
+{
+	change_mask(binding->dev, binding->driver_mask);
+	if (binding->segments_lifted)
+		binding->dev->dma_parms->max_segment_size = SZ_64K;
+}
+
 static int add_open(struct tm_binding *binding, u32 address_bits)
 {
 	u64 present, mask;
@@ -94,6 +112,8 @@ static int add_open(struct tm_binding *binding, u32 address_bits)
 	if (!binding->opens) {
 		binding->driver_mask = present;
 		err = change_mask(binding->dev, mask);
+		if (!err)
+			lift_segment_limit(binding);
 	} else if (mask != present) {
 		err = -EBUSY;
 	}
@@ -153,7 +173,7 @@ void tm_binding_close(struct tm_binding *binding)
 {
 	down_write(&binding->lock);
 	if (!--binding->opens && !binding->revoked)
-		change_mask(binding->dev, binding->driver_mask);
+		restore_limits(binding);
 	up_write(&binding->lock);
 	put_binding(binding);
 }
@@ -211,7 +231,7 @@ static void revoke_binding(void *data)
 	list_for_each_entry_safe(mapping, next, &binding->mappings, node)
 		tm_mapping_revoke(mapping);
 	if (binding->opens)
-		change_mask(binding->dev, binding->driver_mask);
+		restore_limits(binding);
 	up_write(&binding->lock);
 }
 

@@ -21,6 +21,7 @@ struct tm_binding {
 	struct list_head mappings;
 	unsigned int opens;
 	u64 driver_mask; /* to restore after the last close */
+	bool segments_lifted; /* likewise */
 	bool revoked;
 };
 
