@@ -90,12 +90,14 @@ TM_API void *tm_allocator_malloc_2d(struct tm_allocator *allocator, size_t width
 
 /*
  * Keeps the contents, the count and shareability, and the allocator's alignment. On failure the
- * block is untouched. EBUSY if it would have to move while a tensor, device or importer has it.
+ * block is untouched. EBUSY if it would have to move while a tensor, device or importer has it;
+ * without the module, an importer may have any block that was exported.
  */
 TM_API void *tm_allocator_realloc(struct tm_allocator *allocator, void *ptr, size_t size);
 
 /*
  * Never waits: a block that an importer or device still holds is set aside until it lets go.
+ * A custom allocator gives -EBUSY for that.
  * If you pinned the block yourself (io_uring, V4L2 USERPTR), unpin it first.
  */
 TM_API int tm_allocator_free(struct tm_allocator *allocator, void *ptr);

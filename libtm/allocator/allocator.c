@@ -144,6 +144,9 @@ int tm_allocator_create(const struct tm_allocator_opts *user_opts, struct tm_all
 		err = tmi_allocator_new(&allocator);
 	if (err)
 		return err;
+	/* A reserve that was sized for its blocks must hold them under a watcher too. */
+	if (!opts.reserve && tmi_watcher_present())
+		allocator->redzone = TM_MIN_ALIGNMENT;
 	fill_in_defaults(&opts);
 	err = set_up(allocator, &opts);
 	if (err) {
@@ -182,7 +185,7 @@ void tmi_allocator_unlock_closing(struct tm_allocator *allocator)
 
 	if (!unused && !allocator->custom) {
 		tmi_shared_drop_spares(allocator);
-		tmi_heap_shrink(&allocator->heap, 0);
+		tmi_heap_shrink_if_worthwhile(&allocator->heap, 0);
 	}
 	tmi_unlock(&allocator->lock);
 	if (unused) {

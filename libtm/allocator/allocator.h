@@ -57,6 +57,12 @@ struct tmi_retention {
 	unsigned int reviewer; /* the thread slot that made the last few reviews, and how many */
 	unsigned int lone_reviews;
 	unsigned int trades; /* of gaps for growth, since that release */
+	uint64_t swept_at; /* for idle threads' caches */
+	uint64_t swept_ns;
+	uint64_t sweep_patience;
+	/* The surplus that a release could not decommit, and the scattered blocks in its way. */
+	size_t pinned;
+	size_t pinned_by;
 	/* The last release, so as to learn from one that came too soon. */
 	size_t regret_above;
 	uint64_t released_needed_at;
@@ -74,6 +80,7 @@ struct tm_allocator {
 	size_t cache_limit;
 	uint32_t generation;
 	uint32_t block_flags; /* added to every request */
+	uint8_t redzone; /* bytes left unused after a watched block, for an overflow to land on */
 	bool watched; /* by ASan or Valgrind */
 	_Atomic bool crowded; /* threads have lately met at the lock */
 	struct tmi_custom *custom; /* if set, there is no arena, heap or cache */

@@ -132,7 +132,7 @@ static bool is_shareable(const struct tmi_block *block)
 static size_t reveal_usable_size(const struct tm_allocator *allocator,
 				 const struct tmi_block *block)
 {
-	const size_t usable = block->size - tmi_redzone(allocator, is_shareable(block));
+	const size_t usable = block->size - (is_shareable(block) ? 0 : allocator->redzone);
 
 	tmi_watch(allocator, TMI_WATCH_WIDENED, block->data, usable);
 	return usable;

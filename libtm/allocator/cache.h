@@ -25,6 +25,8 @@ struct tmi_cache {
 	ptrdiff_t users;
 	int ticks;
 	unsigned int slot;
+	uint64_t settled_at;
+	bool idle;
 	const _Atomic bool *busy;
 	LIST_ENTRY(tmi_cache) link;
 	uint32_t heads[TMI_CLASS_COUNT]; /* links, newest first */
@@ -125,6 +127,7 @@ static inline void tmi_cache_settle(struct tm_allocator *allocator, struct tmi_c
 	cache->settled_room = cache->most_room = cache->room;
 	allocator->retention.now += (uint64_t)(TMI_CACHE_TICKS - cache->ticks);
 	cache->ticks = TMI_CACHE_TICKS;
+	cache->settled_at = allocator->retention.now;
 }
 
 /* Counts blocks that come from the pool, or go back, each with the capacity that it takes up. */

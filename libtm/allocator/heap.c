@@ -6,6 +6,7 @@
 #include "libtm/base/error.h"
 
 #define HUGE_PAGE ((size_t)2 << 20)
+#define FEW_SLIVERS ((size_t)256 << 10)
 #define SPANS_PER_CHUNK 128
 /* How many spans of a bin, or holes, are looked at before the search settles or moves on. */
 #define PATIENCE 16
@@ -207,10 +208,14 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 	/* A large heap grows by whole huge pages, which are several times cheaper to get and use. */
 	if (heap->committed >= 32 * HUGE_PAGE)
 		spare = align_up(pages.start + bytes + spare, HUGE_PAGE) - pages.start - bytes;
-	bytes += align_down(MIN(spare,
-				MIN(ceiling - heap->committed, pages.end - pages.start) - bytes),
-			    tmi_page_size());
-	err = tmi_arena_commit(heap->arena, pages.start, bytes);
+	spare = align_down(MIN(spare,
+			       MIN(ceiling - heap->committed, pages.end - pages.start) - bytes),
+			   tmi_page_size());
+	err = tmi_arena_commit(heap->arena, pages.start, bytes + spare);
+	if (!err)
+		bytes += spare;
+	else if (spare)
+		err = tmi_arena_commit(heap->arena, pages.start, bytes);
 	if (err)
 		return err;
 	heap->committed += bytes;
@@ -279,6 +284,15 @@ void tmi_heap_shrink(struct tmi_heap *heap, size_t keep)
 			span = next;
 		}
 	}
+}
+
+void tmi_heap_shrink_if_worthwhile(struct tmi_heap *heap, size_t keep)
+{
+	heap->sliver_bytes = MIN(heap->sliver_bytes, heap->free_bytes);
+	if (heap->sliver_bytes > FEW_SLIVERS && heap->free_bytes < heap->sliver_bytes / 8 * 9)
+		return;
+	tmi_heap_shrink(heap, keep);
+	heap->sliver_bytes = heap->committed > keep ? heap->free_bytes : 0;
 }
 
 static size_t span_table_bytes(const struct tmi_heap *heap)

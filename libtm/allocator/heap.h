@@ -66,6 +66,7 @@ struct tmi_heap {
 	_Atomic uint32_t *words; /* by granule, for the allocator; they are 0 where memory is free */
 	size_t committed;
 	size_t free_bytes;
+	size_t sliver_bytes; /* free, but sharing pages with blocks when that was last tried */
 	/*
 	 * A model's large blocks come and go between a few free spans. Looking at each of those is
 	 * quicker than moving them from bin to bin.
@@ -118,6 +119,9 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 
 /* Decommits free memory until no more than `keep` bytes are committed, or none is left. */
 void tmi_heap_shrink(struct tmi_heap *heap, size_t keep);
+
+/* The same for every free to call: it does not go over many slivers until there is more to gain. */
+void tmi_heap_shrink_if_worthwhile(struct tmi_heap *heap, size_t keep);
 
 /* The BLOCK or SLAB that holds `offset`, or NULL. */
 struct tmi_span *tmi_heap_find(const struct tmi_heap *heap, size_t offset);

@@ -108,7 +108,7 @@ bool tmi_block_extend(struct tm_allocator *allocator, const struct tmi_block *bl
 	if (!block->span || block->span->kind != TMI_SPAN_BLOCK || tmi_block_shared(block) ||
 	    size > allocator->limit)
 		return false;
-	round_to_class(allocator, &request, size + tmi_redzone(allocator, false));
+	round_to_class(allocator, &request, size + allocator->redzone);
 	extended = tmi_pool_extend(allocator, tmi_cache_lock(allocator), block->span, request.size);
 	if (extended) {
 		tmi_set_tag(allocator, block->offset,
@@ -212,8 +212,7 @@ static __attribute__((noinline)) void *allocate(struct tm_allocator *allocator, 
 	}
 
 	if (shareable ? take_shareable(allocator, &request, visible, &offset) :
-			take_private(allocator, &request, visible + tmi_redzone(allocator, false),
-				     &offset))
+			take_private(allocator, &request, visible + allocator->redzone, &offset))
 		return NULL;
 	data = allocator->base + offset;
 	if (shareable)
@@ -328,6 +327,8 @@ static void give_locked(struct tm_allocator *allocator, const struct tmi_block *
 		if (cache && size_class != TMI_TAG_NO_CLASS)
 			cache->owed = MAX(cache->owed - (int64_t)block->size, 0);
 		tmi_pool_give(allocator, block->offset);
+	} else {
+		tmi_cache_settle(allocator, cache);
 	}
 	tmi_retention_enforce(allocator);
 	tmi_allocator_unlock(allocator);

@@ -24,7 +24,9 @@ static uint64_t coarse_ns(void)
 
 void tmi_retention_init(struct tmi_retention *retention)
 {
-	*retention = (struct tmi_retention){ .patience = FIRST_PATIENCE, .regret_above = SIZE_MAX };
+	*retention = (struct tmi_retention){ .patience = FIRST_PATIENCE,
+					     .sweep_patience = FIRST_PATIENCE,
+					     .regret_above = SIZE_MAX };
 }
 
 static size_t live_bytes(const struct tm_allocator *allocator)
@@ -50,6 +52,9 @@ static bool has_surplus(const struct tm_allocator *allocator)
 	const size_t needed = allocator->retention.recent_peak + allocator->set_aside_bytes;
 	const size_t factor = tmi_is_crowded(allocator) ? 2 * TMI_CROWDED_FACTOR : 2;
 
+	if (allocator->heap.committed <= allocator->retention.pinned + SLACK &&
+	    live_bytes(allocator) > allocator->retention.pinned_by / 2)
+		return false;
 	return allocator->heap.committed > SLACK &&
 	       (allocator->heap.committed - SLACK) / factor > needed;
 }
@@ -63,17 +68,21 @@ static void release_surplus(struct tm_allocator *allocator, uint64_t now_ns)
 	if (tmi_caches_pause(allocator))
 		return;
 	tmi_caches_resume(allocator);
-	if (!has_surplus(allocator))
+	if (!has_surplus(allocator)) {
+		outlast(retention, retention->needed_at);
 		return;
+	}
 	tmi_pool_release(allocator, retention->recent_peak / 4 * 5 + SLACK / 2);
 	retention->peak_since_release = retention->recent_peak;
 	retention->trades = 0;
 	retention->regret_above = allocator->heap.committed / 2 + before / 2;
 	retention->released_needed_at = retention->needed_at;
 	retention->released_ns = now_ns;
-	/* What is left is pinned by scattered blocks: do not keep on trying at the same pace. */
-	if (has_surplus(allocator))
-		retention->patience *= 2;
+	retention->pinned = retention->pinned_by = 0;
+	if (has_surplus(allocator)) {
+		retention->pinned = allocator->heap.committed;
+		retention->pinned_by = live_bytes(allocator);
+	}
 }
 
 /* Threads that keep away from the lock no longer meet there, so their reports show them instead. */
@@ -89,21 +98,57 @@ static void review_crowding(struct tm_allocator *allocator)
 	retention->lone_reviews %= LONE_REVIEWS;
 }
 
+static bool is_idle(const struct tm_allocator *allocator, const struct tmi_cache *cache)
+{
+	return cache->slot != tmi_thread.slot && cache->settled_room > SLACK / 2 &&
+	       cache->settled_at < allocator->retention.swept_at;
+}
+
+/*
+ * A thread that has gone quiet may have freed much that still counts as live. Its cache is
+ * settled for it, and left with no room, so that it has to report its next free.
+ */
+static void sweep_idle_caches(struct tm_allocator *allocator, uint64_t now_ns)
+{
+	struct tmi_retention *const retention = &allocator->retention;
+	struct tmi_cache *cache;
+	bool found = false;
+
+	if (retention->now - retention->swept_at < retention->sweep_patience &&
+	    now_ns - retention->swept_ns < LONGEST_SURPLUS_NS)
+		return;
+	LIST_FOREACH(cache, &allocator->cache_list, link) {
+		cache->idle = is_idle(allocator, cache);
+		found |= cache->idle;
+	}
+	if (found && !tmi_caches_pause(allocator)) {
+		LIST_FOREACH(cache, &allocator->cache_list, link)
+			if (cache->idle)
+				tmi_cache_tighten(allocator, cache);
+		tmi_caches_resume(allocator);
+		/* The thread may only be slow, and a barrier is a system call. */
+		retention->sweep_patience = MIN(4 * retention->sweep_patience, UINT32_MAX);
+	}
+	retention->swept_at = retention->now;
+	retention->swept_ns = now_ns;
+}
+
 void tmi_retention_review(struct tm_allocator *allocator)
 {
 	struct tmi_retention *const retention = &allocator->retention;
-	uint64_t now_ns;
+	const uint64_t now_ns = coarse_ns();
 
 	retention->next_review = retention->now + TMI_CACHE_TICKS;
 	review_crowding(allocator);
 	tmi_shared_poll(allocator, 1);
+	if (!allocator->arena.fixed)
+		sweep_idle_caches(allocator, now_ns);
 	if (allocator->arena.fixed || !has_surplus(allocator)) {
 		if (retention->surplus_since_ns)
 			outlast(retention, retention->needed_at);
 		start_watching(allocator);
 		return;
 	}
-	now_ns = coarse_ns();
 	if (!retention->surplus_since_ns)
 		retention->surplus_since_ns = now_ns;
 	if (retention->now - retention->needed_at < retention->patience &&
@@ -140,6 +185,7 @@ void tmi_retention_shed(struct tm_allocator *allocator)
 	if (allocator->granted + allocator->spare_bytes > target)
 		tmi_pool_release(allocator, SIZE_MAX);
 	if (tmi_kept_bytes(allocator) > target)
-		tmi_heap_shrink(heap, heap->committed - MIN(tmi_kept_bytes(allocator) - target,
-							    heap->free_bytes));
+		tmi_heap_shrink_if_worthwhile(heap, heap->committed -
+							    MIN(tmi_kept_bytes(allocator) - target,
+								heap->free_bytes));
 }

@@ -43,6 +43,8 @@ static void set_aside(struct tm_allocator *allocator, struct tmi_shared_block *s
 static void give_to_pool(struct tm_allocator *allocator, struct tmi_shared_block *shared)
 {
 	if (!tmi_buffer_rejoin(shared->buffer)) {
+		/* Its mapping may be half replaced, so it must be reclaimed afresh before any use. */
+		shared->buffer->exported = true;
 		set_aside(allocator, shared);
 		return;
 	}

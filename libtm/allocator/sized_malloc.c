@@ -66,8 +66,8 @@ void *tm_allocator_realloc(struct tm_allocator *allocator, void *ptr, size_t siz
 	    tm_allocator_usable_size(allocator, ptr, &usable))
 		return NULL;
 	shared = tmi_block_shared(&block);
-	busy = shared && (shared->buffer->references > 1 || shared->buffer->exported ||
-			  shared->buffer->mapping_count);
+	busy = shared && (shared->buffer->references > 1 || shared->buffer->mapping_count ||
+			  tmi_buffer_is_held_outside(shared->buffer));
 	if (size <= usable && (busy || size + TM_MIN_ALIGNMENT > usable / 2))
 		return ptr;
 	if (size > usable && tmi_block_extend(allocator, &block, size))

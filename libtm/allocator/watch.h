@@ -28,10 +28,4 @@ static inline void tmi_watch(const struct tm_allocator *allocator, enum tmi_watc
 		tmi_watch_report(event, data, size);
 }
 
-/* The bytes that a watched block leaves unused at its end, so that an overflow lands on them. */
-static inline size_t tmi_redzone(const struct tm_allocator *allocator, bool shareable)
-{
-	return allocator->watched && !shareable ? TM_MIN_ALIGNMENT : 0;
-}
-
 #endif

@@ -63,6 +63,26 @@ TEST_F(backend, at_the_limit_caches_and_gaps_are_given_up_and_no_failure_lasts)
 	ASSERT_OK(cycle(self->allocator, 8 * MIB - 128 * KIB));
 }
 
+TEST_F(backend, surplus_that_scattered_blocks_pin_goes_when_they_do)
+{
+	static void *blocks[2048];
+
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		blocks[i] = tm_allocator_malloc(self->allocator, 2000);
+	for (size_t every = 8; every <= 8 * ARRAY_SIZE(blocks); every *= ARRAY_SIZE(blocks)) {
+		for (size_t i = 0; i < ARRAY_SIZE(blocks); i++) {
+			if (i % every) {
+				ASSERT_OK(tm_allocator_free(self->allocator, blocks[i]));
+				blocks[i] = NULL;
+			}
+		}
+		for (int i = 0; i < 3000; i++)
+			ASSERT_OK(cycle(self->allocator, 100));
+		EXPECT_EQ(every == 8, stats_of(self->allocator).committed > 3 * MIB);
+	}
+	ASSERT_OK(tm_allocator_free(self->allocator, blocks[0]));
+}
+
 struct loop {
 	struct tm_allocator_opts opts;
 	struct tm_allocator *allocator;

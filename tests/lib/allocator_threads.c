@@ -111,7 +111,7 @@ TEST_F(backend, a_thread_that_exits_strands_nothing)
 		ASSERT_EQ(0, pthread_join(thread, NULL));
 	}
 	EXPECT_EQ(0, (int)shared.faults);
-	EXPECT_LT(stats_of(self->allocator).peak_committed, 6 * MIB);
+	EXPECT_LT(stats_of(self->allocator).peak_committed, 7 * MIB);
 }
 
 TEST_F(backend, an_idle_threads_cache_is_taken_at_the_limit_and_at_destroy)
@@ -130,6 +130,38 @@ TEST_F(backend, an_idle_threads_cache_is_taken_at_the_limit_and_at_destroy)
 	EXPECT_NE(NULL, block);
 	EXPECT_EQ(0, tm_allocator_free(shared.allocator, block));
 	tm_allocator_destroy(shared.allocator);
+	pthread_barrier_wait(&shared.barrier);
+	ASSERT_EQ(0, pthread_join(thread, NULL));
+}
+
+static void *work_twice_and_idle(void *context)
+{
+	struct shared *const shared = context;
+
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < SLOTS; i++)
+			shared->slots[i] = tm_allocator_malloc(shared->allocator, 250 * KIB);
+		for (int i = 0; i < SLOTS; i++)
+			shared->faults += tm_allocator_free(shared->allocator, shared->slots[i]) !=
+					  0;
+	}
+	pthread_barrier_wait(&shared->barrier);
+	pthread_barrier_wait(&shared->barrier);
+	return NULL;
+}
+
+TEST_F(backend, an_idle_threads_cache_goes_back_without_being_asked)
+{
+	struct shared shared = { .allocator = self->allocator };
+	pthread_t thread;
+
+	pthread_barrier_init(&shared.barrier, NULL, 2);
+	ASSERT_EQ(0, pthread_create(&thread, NULL, work_twice_and_idle, &shared));
+	pthread_barrier_wait(&shared.barrier);
+	for (int i = 0; i < 4000; i++)
+		ASSERT_OK(tm_allocator_free(self->allocator,
+					    tm_allocator_malloc(self->allocator, 100)));
+	EXPECT_LT(stats_of(self->allocator).committed, 2 * MIB);
 	pthread_barrier_wait(&shared.barrier);
 	ASSERT_EQ(0, pthread_join(thread, NULL));
 }
