@@ -226,4 +226,33 @@ TEST_F(backend, a_manager)
 	sweep_both_ways(_metadata, self, use_a_manager);
 }
 
+TEST(a_prepared_conversion_runs_without_any_of_these_calls)
+{
+	static uint8_t pixels[96 * 64 * 3];
+	static float values[96 * 64 * 3];
+	const void *const buffers[] = { pixels };
+	struct tm_preprocessor *preprocessor;
+	struct tm_conversion *conversion;
+	struct tm_frame_desc frame;
+	struct tm_desc from, to;
+
+	ASSERT_OK(tm_frame_desc_init(&frame, TM_PIXEL_NV12, 100, 80));
+	frame.matrix = TM_MATRIX_BT709;
+	frame.range = TM_RANGE_LIMITED;
+	ASSERT_OK(tm_desc_init(&from, TM_U8, TM_NHWC, TM_DIMS(1, 64, 96, 3)));
+	ASSERT_OK(tm_desc_init(&to, TM_F32, TM_NCHW, TM_DIMS(1, 3, 64, 96)));
+	fault.countdown = 0;
+	EXPECT_EQ(-ENOMEM, tm_preprocessor_create(&frame, &to, NULL, &preprocessor));
+	ASSERT_OK(tm_preprocessor_create(&frame, &to, NULL, &preprocessor));
+	ASSERT_OK(tm_conversion_create(&from, &to, NULL, &conversion));
+	fault.struck = false;
+	fault.countdown = 0;
+	EXPECT_EQ(0, tm_preprocessor_run(preprocessor, buffers, values));
+	EXPECT_EQ(0, tm_conversion_run(conversion, pixels, values));
+	EXPECT_FALSE(fault.struck);
+	fault.countdown = -1;
+	tm_conversion_destroy(conversion);
+	tm_preprocessor_destroy(preprocessor);
+}
+
 TEST_HARNESS_MAIN
