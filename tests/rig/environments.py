@@ -2,7 +2,7 @@
 """Where tests run, and which tests run there."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 BUILD = Path(os.environ.get("BUILD", "build"))
@@ -22,6 +22,8 @@ class Environment:
     variant: str = ""
     # Options for tests/vm/run, or None for the host.
     guest: str | None = None
+    # Patterns of the tests that it runs, of those in its areas.
+    only: tuple[str, ...] = ("*",)
 
     @property
     def build(self) -> Path:
@@ -55,13 +57,14 @@ TEST = [
 
 # The slowest come first, so that the cores finish together.
 TEST_ALL = [
-    guest("debug", f"memory {DRIVERS}", "debug amd64 large", "--leaks --memory 6G"),
+    guest("debug", DRIVERS, "debug amd64 large", "--leaks --memory 6G"),
     guest("arm64-plain", f"memory {DRIVERS}", "6.12 arm64"),
     Environment("qemu-user", "pure cli", "arm64", "arm64"),
     Environment("tsan", "lib", "amd64 sanitizer", "tsan"),
     Environment("asan", "lib cli examples", "amd64 sanitizer", "asan"),
     Environment("extra", "extra", "amd64"),
-    guest("debug-iommu", DRIVERS, "debug amd64 iommu"),
+    # Emulated, the debug kernel is twenty times slower again, so only what an IOMMU changes.
+    replace(guest("debug-iommu", DRIVERS, "debug amd64 iommu"), only=("kmod/device", "guest/device*", "guest/demo")),
     guest("arm64-smmu", DRIVERS, "6.12 arm64 iommu"),
     guest("oldest", DRIVERS, "6.1 amd64"),
     guest("amd64-iommu", DRIVERS, "6.12 amd64 iommu"),
