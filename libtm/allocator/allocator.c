@@ -124,6 +124,7 @@ static int set_up(struct tm_allocator *allocator, const struct tm_allocator_opts
 	allocator->cache_limit = (size_t)MIN(opts->cache_limit, SIZE_MAX);
 	allocator->peak_committed = allocator->highest_end = allocator->heap.committed;
 	allocator->watched = tmi_watcher_present();
+	tmi_watch(allocator, TMI_WATCH_RESERVED, allocator->base, allocator->arena.size);
 	tmi_watch(allocator, TMI_WATCH_HIDDEN, allocator->base, allocator->highest_end);
 	if (!allocator->watched && !allocator->block_flags) {
 		allocator->fast_size_limit = MIN(TMI_LARGEST_CLASS_SIZE, allocator->limit);

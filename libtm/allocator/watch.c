@@ -38,7 +38,7 @@ static void tell_valgrind(enum tmi_watch_event event, const void *data, size_t s
 		(void)VALGRIND_MAKE_MEM_DEFINED(data, size);
 	else if (event == TMI_WATCH_FREED)
 		VALGRIND_FREELIKE_BLOCK(data, 0);
-	else if (event == TMI_WATCH_HIDDEN)
+	else if (event == TMI_WATCH_HIDDEN || event == TMI_WATCH_RESERVED)
 		(void)VALGRIND_MAKE_MEM_NOACCESS(data, size);
 }
 #else
@@ -77,6 +77,6 @@ void tmi_watch_report(enum tmi_watch_event event, const void *data, size_t size)
 		tell_valgrind(event, data, size);
 	else if (event == TMI_WATCH_FREED || event == TMI_WATCH_HIDDEN)
 		asan_poison(data, size);
-	else
+	else if (event != TMI_WATCH_RESERVED)
 		asan_unpoison(data, size);
 }

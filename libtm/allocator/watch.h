@@ -11,6 +11,7 @@ enum tmi_watch_event {
 	TMI_WATCH_FILLED, /* and defined, though the program did not write them */
 	TMI_WATCH_FREED,
 	TMI_WATCH_HIDDEN, /* committed, but no block's */
+	TMI_WATCH_RESERVED, /* a new arena, which Valgrind's leak search would otherwise fault in */
 	TMI_WATCH_UNMAPPED,
 };
 

@@ -22,8 +22,16 @@ check() {
 	echo "$result $((++count)) ${3##*/} ${*: -2}"
 }
 
-echo 1..18
-valgrind=(valgrind -q --error-exitcode=9 "$scratch/plain")
+# Valgrind's search for leaks must not read the arena's reserve, which is larger than RAM.
+search_is_small() {
+	local bytes
+	bytes=$(valgrind -v "$scratch/plain" none 64 2>&1 | sed -n 's/.*Checked \(.*\) bytes/\1/p')
+	[ "${bytes//,/}" -lt $(($(getconf _PHYS_PAGES) * $(getconf PAGESIZE))) ]
+}
+
+echo 1..19
+check 0 "" search_is_small in Valgrind
+valgrind=(valgrind -q --leak-check=no --error-exitcode=9 "$scratch/plain")
 for size in 64 5523 1048576; do
 	check 0 "" "$scratch/asan" none "$size"
 	check 0 "" "${valgrind[@]}" none "$size"
