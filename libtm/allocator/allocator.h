@@ -24,7 +24,7 @@
 
 #define TMI_THREAD_SLOTS 512
 #define TMI_LARGEST_SLAB_CLASS 49 /* 4 KiB */
-#define TMI_CROWDED_FACTOR 3 /* times the peak may be committed to keep threads apart */
+#define TMI_CROWDED_FACTOR 4 /* times the peak may be committed to keep threads apart */
 
 /*
  * Each granule has a word. At the start of a live block it is the block's tag: its class or
