@@ -89,7 +89,9 @@ static void lift_segment_limit(struct tm_binding *binding)
 {
 	struct device_dma_parameters *parameters = binding->dev->dma_parms;
 
-	binding->segments_lifted = parameters && dma_get_max_seg_size(binding->dev) == SZ_64K;
+	/* Any other driver may mean its 64 KiB. */
+	binding->segments_lifted = parameters && strstr(dev_driver_string(binding->dev), "uio") &&
+				   dma_get_max_seg_size(binding->dev) == SZ_64K;
 	if (binding->segments_lifted)
 		parameters->max_segment_size = UINT_MAX;
 }

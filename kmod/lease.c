@@ -25,7 +25,7 @@ enum move {
 /* The copies of one page. */
 struct copies {
 	u64 offset; /* in the export */
-	const u8 *memory;
+	u8 *memory;
 	const u8 *bounce; /* NULL if it cannot be read in place */
 	u8 *base;
 };
@@ -46,6 +46,12 @@ static void make_move(struct tm_dma *dma, const struct copies *page, size_t at, 
 {
 	if (move == LEAVE)
 		return;
+	/* The device may be writing. Read twice, its newer bytes would make the older look ours. */
+	if (move == FETCH && page->bounce) {
+		memcpy(page->base + at, page->bounce + at, size);
+		memcpy(page->memory + at, page->base + at, size);
+		return;
+	}
 	if (move == PUSH)
 		tm_dma_sync_for_device(dma, page->offset + at, size);
 	else

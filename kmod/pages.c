@@ -171,8 +171,9 @@ bool tm_drains_dma_zone(const struct page *page, u64 last_address)
 				  zone_page_state(zone, NR_ZONE_INACTIVE_FILE) +
 				  zone_page_state(zone, NR_ZONE_ACTIVE_FILE);
 
+	/* Free CMA pages are no use to the kernel's own allocations. */
 	return last_address < U32_MAX && zone_idx(zone) == ZONE_DMA &&
-	       available < zone_managed_pages(zone) / 4;
+	       available < zone_managed_pages(zone) / 4 + zone_page_state(zone, NR_FREE_CMA_PAGES);
 #else
 	return false;
 #endif
