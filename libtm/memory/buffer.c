@@ -155,7 +155,8 @@ static int new_fd(struct tmi_buffer *buffer, enum tm_access access, struct tmi_b
 				"the %s backend has no read-only exports: load the tm module",
 				tm_backend_name(arena->backend->id));
 	pthread_mutex_lock(&buffer->mutex);
-	fd = arena->backend->export(arena, &buffer->share, access, blob);
+	fd = tmi_buffer_claim_quiet_maps(buffer) ?:
+		     arena->backend->export(arena, &buffer->share, access, blob);
 	if (fd >= 0 && !buffer->exported)
 		buffer->exported = true;
 	if (fd >= 0 && blob.size)

@@ -7,6 +7,8 @@
 #ifndef LIBTM_MEMORY_BUFFER_H
 #define LIBTM_MEMORY_BUFFER_H
 
+#include <sys/queue.h>
+
 #include "libtm/base/deadline.h"
 #include "libtm/base/lock.h"
 #include "libtm/memory/arena.h"
@@ -18,9 +20,18 @@ extern const char tmi_cpu_party;
 #define TMI_CPU ((const void *)&tmi_cpu_party)
 
 enum tmi_occupancy {
-	/* It has claims, or one has met the reservation. Set under the mutex. */
+	/* It has claims or quiet maps, or one has met the reservation. Set under the mutex. */
 	TMI_CLAIMED = 1 << 0,
 	TMI_RESERVED = 1 << 1,
+};
+
+/*
+ * The CPU's maps never conflict with each other, and need no sync until the buffer is exported. So
+ * they are only listed, and become claims when anyone asks for a claim or an export.
+ */
+struct tmi_quiet_map {
+	LIST_ENTRY(tmi_quiet_map) link;
+	struct tmi_claim claim; /* its count is 0 unless it is listed */
 };
 
 struct tmi_buffer {
@@ -45,6 +56,7 @@ struct tmi_buffer {
 	pthread_mutex_t mutex; /* for the rest, and for share.fd */
 	pthread_cond_t claims_changed;
 	struct tmi_claim_set claims;
+	LIST_HEAD(, tmi_quiet_map) quiet_maps;
 	size_t writing_devices; /* how many of them are a device's, to write */
 	struct tmi_mapping *ahead; /* a reference, for the device that the arena is bound to */
 	struct tmi_mapping **mappings; /* one for each device */
@@ -98,8 +110,8 @@ bool tmi_buffer_rejoin(struct tmi_buffer *buffer);
 int tmi_buffer_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 		     struct tmi_deadline *deadline);
 
-/* The same without the wait, for a use that began before there was a buffer. */
-int tmi_buffer_adopt_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim);
+/* Turns the quiet maps into claims. Under the mutex. */
+int tmi_buffer_claim_quiet_maps(struct tmi_buffer *buffer);
 
 /*
  * Fills in one repeat of the claim of this name, and marks it as ending so that no other thread
@@ -109,6 +121,21 @@ bool tmi_buffer_find_ending(struct tmi_buffer *buffer, struct tmi_claim *claim);
 
 /* Takes `count` and `ending` from the claim of this name. */
 void tmi_buffer_unclaim(struct tmi_buffer *buffer, const struct tmi_claim *claim);
+
+/* Under the mutex. False if it is reserved; from here on it cannot be newly so. */
+static inline bool tmi_buffer_occupy(struct tmi_buffer *buffer)
+{
+	return buffer->occupancy == TMI_CLAIMED ||
+	       tmi_change_word(&buffer->occupancy, 0, TMI_CLAIMED) ||
+	       !(atomic_fetch_or(&buffer->occupancy, TMI_CLAIMED) & TMI_RESERVED);
+}
+
+static inline void tmi_buffer_vacate_if_unused(struct tmi_buffer *buffer)
+{
+	if (!buffer->claims.root && LIST_EMPTY(&buffer->quiet_maps) &&
+	    buffer->occupancy == TMI_CLAIMED)
+		atomic_store_explicit(&buffer->occupancy, 0, memory_order_release);
+}
 
 /* Takes all of a buffer that has no claim, and keeps claims waiting. False if it is in use. */
 static inline bool tmi_buffer_reserve(struct tmi_buffer *buffer)

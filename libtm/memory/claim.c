@@ -33,14 +33,28 @@ static int add_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim)
 	return err;
 }
 
-/* What is in the claim's way, or NULL. From here on the buffer cannot be newly reserved. */
+int tmi_buffer_claim_quiet_maps(struct tmi_buffer *buffer)
+{
+	struct tmi_quiet_map *map;
+
+	while ((map = LIST_FIRST(&buffer->quiet_maps))) {
+		const int err = add_claim(buffer, &map->claim);
+
+		if (err)
+			return err;
+		buffer->open_for_writing |= !!(map->claim.access & TM_WRITE);
+		map->claim.count = 0;
+		LIST_REMOVE(map, link);
+	}
+	return 0;
+}
+
+/* What is in the claim's way, or NULL. */
 static const char *find_obstacle(struct tmi_buffer *buffer, const struct tmi_claim *claim)
 {
 	const struct tmi_claim *other;
 
-	if (buffer->occupancy != TMI_CLAIMED &&
-	    !tmi_change_word(&buffer->occupancy, 0, TMI_CLAIMED) &&
-	    atomic_fetch_or(&buffer->occupancy, TMI_CLAIMED) & TMI_RESERVED)
+	if (!tmi_buffer_occupy(buffer))
 		return "the frame has gone back: its ring or a device is using this memory";
 	other = tmi_claim_set_conflict(&buffer->claims, claim);
 	if (!other)
@@ -49,17 +63,11 @@ static const char *find_obstacle(struct tmi_buffer *buffer, const struct tmi_cla
 					 "a device is using this memory";
 }
 
-static void vacate_if_unclaimed(struct tmi_buffer *buffer)
-{
-	if (!buffer->claims.root && buffer->occupancy == TMI_CLAIMED)
-		atomic_store_explicit(&buffer->occupancy, 0, memory_order_release);
-}
-
 void tmi_buffer_unreserve_contended(struct tmi_buffer *buffer)
 {
 	pthread_mutex_lock(&buffer->mutex);
 	buffer->occupancy = TMI_CLAIMED;
-	vacate_if_unclaimed(buffer);
+	tmi_buffer_vacate_if_unused(buffer);
 	pthread_cond_broadcast(&buffer->claims_changed);
 	pthread_mutex_unlock(&buffer->mutex);
 }
@@ -71,26 +79,14 @@ int tmi_buffer_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 	int err = 0;
 
 	pthread_mutex_lock(&buffer->mutex);
-	while (!err && (obstacle = find_obstacle(buffer, claim)))
+	while (!err && !(err = tmi_buffer_claim_quiet_maps(buffer)) &&
+	       (obstacle = find_obstacle(buffer, claim)))
 		err = tmi_deadline_wait(deadline, &buffer->claims_changed, &buffer->mutex,
 					obstacle);
 	if (!err)
 		err = add_claim(buffer, claim);
-	vacate_if_unclaimed(buffer);
+	tmi_buffer_vacate_if_unused(buffer);
 	buffer->open_for_writing |= !err && claim->access & TM_WRITE && !buffer->exported;
-	pthread_mutex_unlock(&buffer->mutex);
-	return err;
-}
-
-int tmi_buffer_adopt_claim(struct tmi_buffer *buffer, const struct tmi_claim *claim)
-{
-	int err;
-
-	pthread_mutex_lock(&buffer->mutex);
-	buffer->occupancy |= TMI_CLAIMED;
-	err = add_claim(buffer, claim);
-	vacate_if_unclaimed(buffer);
-	buffer->open_for_writing |= !err && claim->access & TM_WRITE;
 	pthread_mutex_unlock(&buffer->mutex);
 	return err;
 }
@@ -133,7 +129,7 @@ void tmi_buffer_unclaim(struct tmi_buffer *buffer, const struct tmi_claim *claim
 		buffer->device_wrote |= is_writing_device(same);
 		remove_claim(buffer, same);
 		buffer->open_for_writing &= tmi_claim_set_has_writer(&buffer->claims);
-		vacate_if_unclaimed(buffer);
+		tmi_buffer_vacate_if_unused(buffer);
 		pthread_cond_broadcast(&buffer->claims_changed);
 	}
 	pthread_mutex_unlock(&buffer->mutex);

@@ -59,10 +59,73 @@ static struct tmi_place place_of(const struct tm_tensor *tensor)
 	};
 }
 
+/* In place: a struct that is written by fields and at once copied whole stalls the processor. */
+static inline void describe_claim(struct tmi_claim *claim, const struct tm_tensor *tensor,
+				  const struct tmi_place *place, const void *party,
+				  enum tm_access access)
+{
+	claim->holder = tensor;
+	claim->party = party;
+	claim->offset = place->offset;
+	claim->size = (size_t)tensor->desc.size;
+	claim->access = access;
+	claim->count = 1;
+	claim->ending = 0;
+}
+
+/* Under the root's lock and the mutex of its buffer, which is occupied. */
+static inline void add_quiet_maps(struct tm_tensor *tensor, enum tm_access access,
+				  unsigned int count)
+{
+	struct tmi_claim *const claim = &tensor->quiet.claim;
+
+	if (likely(!claim->count)) {
+		const struct tmi_place place = place_of(tensor);
+
+		describe_claim(claim, tensor, &place, TMI_CPU, access);
+		claim->count = count;
+		LIST_INSERT_HEAD(&place.buffer->quiet_maps, &tensor->quiet, link);
+	} else {
+		claim->access |= access;
+		claim->count += count;
+	}
+	tensor->root->pins += count;
+	atomic_store_explicit(&tensor->has_claimed, true, memory_order_relaxed);
+}
+
+/* The root, and then its views that have private maps. */
+static struct tm_tensor *next_mapped(const struct tm_tensor *tensor)
+{
+	return tensor->parent ? LIST_NEXT(tensor, mapped_link) : LIST_FIRST(&tensor->mapped_views);
+}
+
+/* Private memory cannot have been exported or reserved, so its maps go on as quiet ones. */
+static __attribute__((noinline)) int add_buffer(struct tm_tensor *root)
+{
+	struct tmi_buffer *buffer;
+	const int err = tmi_storage_find_buffer(root, &buffer);
+
+	if (err)
+		return err;
+	root->storage.buffer = buffer;
+	pthread_mutex_lock(&buffer->mutex);
+	for (struct tm_tensor *tensor = root, *next; tensor; tensor = next) {
+		next = next_mapped(tensor);
+		if (tensor->private_maps) {
+			tmi_buffer_occupy(buffer);
+			add_quiet_maps(tensor, tensor->private_access, tensor->private_maps);
+			tensor->private_maps = 0; /* after this, another thread may free a view */
+		}
+	}
+	pthread_mutex_unlock(&buffer->mutex);
+	LIST_INIT(&root->mapped_views);
+	return 0;
+}
+
 static int pin_locked(struct tm_tensor *tensor, struct tmi_place *out)
 {
 	struct tm_tensor *const root = tensor->root;
-	const int err = root->storage.buffer ? 0 : tmi_storage_add_buffer(root);
+	const int err = root->storage.buffer ? 0 : add_buffer(root);
 
 	if (err)
 		return err;
@@ -91,19 +154,6 @@ void tmi_tensor_unpin(struct tm_tensor *tensor)
 	tmi_tensor_lock(tensor->root);
 	tensor->root->pins--;
 	tmi_tensor_unlock(tensor->root);
-}
-
-/* In place: a struct that is written by fields and at once copied whole stalls the processor. */
-static void describe_claim(struct tmi_claim *claim, const struct tm_tensor *tensor,
-			   const struct tmi_place *place, const void *party, enum tm_access access)
-{
-	claim->holder = tensor;
-	claim->party = party;
-	claim->offset = place->offset;
-	claim->size = (size_t)tensor->desc.size;
-	claim->access = access;
-	claim->count = 1;
-	claim->ending = 0;
 }
 
 /* While a claim waits for a ring's slot, the next frame may move its plane. It cannot afterwards. */
@@ -194,7 +244,42 @@ static inline int map_privately(struct tm_tensor *tensor, struct tm_tensor *root
 	return 0;
 }
 
-/* The same, in every case. */
+/* Under the root's lock. A custom allocator, which has no arena, may want to hear of each map. */
+static inline bool map_quietly(struct tm_tensor *tensor, enum tm_access access)
+{
+	struct tmi_buffer *const buffer = tensor->root->storage.buffer;
+	bool quiet;
+
+	if (!buffer || buffer->exported || !buffer->arena)
+		return false;
+	pthread_mutex_lock(&buffer->mutex);
+	quiet = !buffer->exported && !buffer->claims.root && tmi_buffer_occupy(buffer);
+	if (likely(quiet))
+		add_quiet_maps(tensor, access, 1);
+	pthread_mutex_unlock(&buffer->mutex);
+	return quiet;
+}
+
+/* Under the root's lock. False if it has no quiet map left. */
+static inline bool unmap_quietly(struct tm_tensor *tensor)
+{
+	struct tmi_buffer *const buffer = tensor->root->storage.buffer;
+	bool quiet;
+
+	if (!buffer || buffer->exported)
+		return false;
+	pthread_mutex_lock(&buffer->mutex);
+	quiet = tensor->quiet.claim.count;
+	if (likely(quiet && !--tensor->quiet.claim.count)) {
+		LIST_REMOVE(&tensor->quiet, link);
+		tmi_buffer_vacate_if_unused(buffer);
+	}
+	pthread_mutex_unlock(&buffer->mutex);
+	tensor->root->pins -= quiet;
+	return quiet;
+}
+
+/* Called with the root's lock, which it drops. */
 static __attribute__((noinline)) int map_locked(struct tm_tensor *tensor, enum tm_access access,
 						int timeout_ms, void **data)
 {
@@ -206,7 +291,10 @@ static __attribute__((noinline)) int map_locked(struct tm_tensor *tensor, enum t
 	}
 	if (tmi_tensor_is_private(tensor->root))
 		return map_privately(tensor, tensor->root, access, data);
-	err = map_shared(tensor, access, timeout_ms);
+	if (map_quietly(tensor, access))
+		tmi_tensor_unlock(tensor->root);
+	else
+		err = map_shared(tensor, access, timeout_ms);
 	if (!err)
 		*data = tmi_tensor_first_byte(tensor);
 	return err;
@@ -242,10 +330,15 @@ int tm_tensor_map(struct tm_tensor *tensor, enum tm_access access, int timeout_m
 /* Called with the root's lock, which it drops. */
 static __attribute__((noinline)) int unmap_shared(struct tm_tensor *tensor)
 {
+	struct tmi_buffer *buffer;
 	struct tmi_claim claim;
-	struct tmi_buffer *const buffer = find_ending(tensor, TMI_CPU, &claim);
 	int err;
 
+	if (unmap_quietly(tensor)) {
+		tmi_tensor_unlock(tensor->root);
+		return 0;
+	}
+	buffer = find_ending(tensor, TMI_CPU, &claim);
 	if (!buffer)
 		return tmi_fail(EINVAL, "the tensor is not mapped");
 	err = tmi_buffer_end(buffer, &claim);
@@ -307,6 +400,8 @@ void tmi_tensor_drop_maps(struct tm_tensor *tensor)
 	tmi_tensor_lock(tensor->root);
 	if (tensor->parent && tensor->private_maps)
 		LIST_REMOVE(tensor, mapped_link);
+	while (unmap_quietly(tensor))
+		;
 	while ((buffer = find_ending(tensor, TMI_CPU, &claim))) {
 		tmi_buffer_end(buffer, &claim);
 		tmi_tensor_lock(tensor->root);

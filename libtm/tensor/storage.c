@@ -234,67 +234,13 @@ void tmi_storage_release(struct tm_tensor *root, struct tmi_storage *storage)
 	*storage = (struct tmi_storage){ 0 };
 }
 
-static struct tmi_claim claim_of_private_maps(const struct tm_tensor *tensor,
-					      const struct tmi_buffer *buffer)
+int tmi_storage_find_buffer(const struct tm_tensor *root, struct tmi_buffer **out)
 {
-	return (struct tmi_claim){
-		.holder = tensor,
-		.party = TMI_CPU,
-		.offset = (uintptr_t)tmi_tensor_first_byte(tensor) - (uintptr_t)buffer->data,
-		.size = (size_t)tensor->desc.size,
-		.access = tensor->private_access,
-		.count = tensor->private_maps,
-	};
-}
+	const struct tmi_storage *const storage = &root->storage;
 
-/* The root, and then its views that have private maps. */
-static struct tm_tensor *next_mapped(const struct tm_tensor *tensor)
-{
-	return tensor->parent ? LIST_NEXT(tensor, mapped_link) : LIST_FIRST(&tensor->mapped_views);
-}
-
-static int claim_private_maps(struct tm_tensor *root, struct tmi_buffer *buffer)
-{
-	struct tm_tensor *tensor, *next;
-	struct tmi_claim claim;
-	int err = 0;
-
-	for (tensor = root; tensor && !err; tensor = next_mapped(tensor)) {
-		claim = claim_of_private_maps(tensor, buffer);
-		err = claim.count ? tmi_buffer_adopt_claim(buffer, &claim) : 0;
-	}
-	for (tensor = root; tensor; tensor = next) {
-		next = next_mapped(tensor);
-		claim = claim_of_private_maps(tensor, buffer);
-		if (err) {
-			tmi_buffer_unclaim(buffer, &claim);
-		} else if (claim.count) {
-			root->pins += claim.count;
-			tensor->has_claimed = true;
-			tensor->private_maps = 0; /* after this, another thread may free a view */
-		}
-	}
-	if (!err)
-		LIST_INIT(&root->mapped_views);
-	return err;
-}
-
-int tmi_storage_add_buffer(struct tm_tensor *root)
-{
-	struct tmi_storage *const storage = &root->storage;
-	struct tmi_buffer *buffer;
-	int err = storage->kind == TMI_ALLOCATED ?
-			  block_buffer(root->allocator, storage->data, &buffer) :
-			  tmi_buffer_create(NULL, storage->data, storage->size, false, &buffer);
-
-	if (err)
-		return err;
-	err = claim_private_maps(root, buffer);
-	if (err)
-		tmi_buffer_unref(buffer);
-	else
-		storage->buffer = buffer;
-	return err;
+	return storage->kind == TMI_ALLOCATED ?
+		       block_buffer(root->allocator, storage->data, out) :
+		       tmi_buffer_create(NULL, storage->data, storage->size, false, out);
 }
 
 int tm_tensor_allocate(struct tm_tensor *tensor)

@@ -61,6 +61,7 @@ static inline void init_handle(struct tm_tensor *tensor, uint32_t generation,
 	atomic_init(&tensor->counts, 1);
 	tensor->generation = generation;
 	tensor->root = root;
+	tensor->quiet.claim.count = 0;
 }
 
 static int set_requirements(struct tm_tensor *tensor, const struct tm_requirements *requirements)

@@ -83,6 +83,7 @@ struct tm_tensor {
 	uint32_t manager_slot; /* these two while it is managed */
 	uint64_t managed_size;
 	LIST_ENTRY(tm_tensor) mapped_link; /* while it is one of those */
+	struct tmi_quiet_map quiet; /* under its buffer's mutex */
 
 	struct tm_desc desc;
 };
@@ -213,8 +214,8 @@ int tmi_storage_lend(const struct tm_tensor *root, void *data, uint64_t size,
 /* Fails if letting go of `old` would free any of these bytes. */
 int tmi_storage_check_distinct(const struct tmi_storage *old, const void *data, uint64_t size);
 
-/* Gives the root a buffer, and its private maps their claims there. Under its lock. */
-int tmi_storage_add_buffer(struct tm_tensor *root);
+/* A reference to the buffer for a root that has none yet. */
+int tmi_storage_find_buffer(const struct tm_tensor *root, struct tmi_buffer **out);
 
 /* From now on it does not allocate, and cannot grow beyond its present size. */
 int tmi_tensor_manage(struct tm_tensor *root);
