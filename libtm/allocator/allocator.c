@@ -12,16 +12,18 @@
 #define ALL_MEMORY_FLAGS (TM_MEMORY_SHAREABLE | TM_MEMORY_CONTIGUOUS | TM_MEMORY_WRITE_COMBINED)
 #define LEAST_DEFAULT_CACHE ((uint64_t)128 << 20)
 #define RESERVE_OF_32_BIT_PROGRAMS ((uint64_t)512 << 20)
+#define KEPT_BYTES offsetof(struct tm_allocator, fast_granules)
+#define WIPED_BYTES (sizeof(struct tm_allocator) - KEPT_BYTES)
 
-/* The struct lies in a mapping of its own, placed so that `caches` starts a page. */
-static size_t bytes_before_caches(void)
+/* The struct lies in a mapping of its own, placed so that the part to be wiped starts a page. */
+static size_t bytes_before_wiped(void)
 {
-	return align_up(offsetof(struct tm_allocator, caches), tmi_page_size());
+	return align_up(KEPT_BYTES, tmi_page_size());
 }
 
 int tmi_allocator_new(struct tm_allocator **out)
 {
-	const size_t lead = bytes_before_caches();
+	const size_t lead = bytes_before_wiped();
 	struct tm_allocator *allocator;
 	uint32_t generation;
 	char *mapping;
@@ -29,21 +31,22 @@ int tmi_allocator_new(struct tm_allocator **out)
 
 	if (err)
 		return err;
-	mapping = mmap(NULL, lead + sizeof(allocator->caches), PROT_READ | PROT_WRITE,
-		       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	mapping = mmap(NULL, lead + WIPED_BYTES, PROT_READ | PROT_WRITE,
+		       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (mapping == MAP_FAILED)
 		return tmi_fail_nomem();
-	if (madvise(mapping + lead, sizeof(allocator->caches), MADV_WIPEONFORK)) {
-		munmap(mapping, lead + sizeof(allocator->caches));
+	if (madvise(mapping + lead, WIPED_BYTES, MADV_WIPEONFORK)) {
+		munmap(mapping, lead + WIPED_BYTES);
 		return tmi_fail_nomem();
 	}
-	allocator = container_of(mapping + lead, struct tm_allocator, caches);
+	allocator = container_of(mapping + lead, struct tm_allocator, fast_granules);
 	tmi_watch_roots(allocator, true);
 	allocator->generation = generation;
 	allocator->alignment_mask = TM_MIN_ALIGNMENT - 1;
 	allocator->limit = PTRDIFF_MAX / 2;
 	TAILQ_INIT(&allocator->spare);
 	TAILQ_INIT(&allocator->set_aside);
+	tmi_caches_init(allocator);
 	tmi_retention_init(&allocator->retention);
 	*out = allocator;
 	return 0;
@@ -58,8 +61,8 @@ static void delete_allocator(struct tm_allocator *allocator)
 	if (allocator->base)
 		tmi_arena_destroy(&allocator->arena);
 	tmi_watch_roots(allocator, false);
-	munmap((char *)allocator->caches - bytes_before_caches(),
-	       bytes_before_caches() + sizeof(allocator->caches));
+	munmap((char *)&allocator->fast_granules - bytes_before_wiped(),
+	       bytes_before_wiped() + WIPED_BYTES);
 }
 
 static int check_opts(const struct tm_allocator_opts *opts)

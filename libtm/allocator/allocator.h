@@ -55,7 +55,7 @@ struct tmi_retention {
 	uint64_t surplus_since_ns; /* 0 while it is needed */
 	size_t recent_peak; /* of live bytes, since then */
 	size_t peak_since_release;
-	unsigned int reviewer; /* the thread slot that made the last few reviews, and how many */
+	const struct tmi_cache *reviewer; /* whose thread made the last few reviews, and how many */
 	unsigned int lone_reviews;
 	unsigned int trades; /* of gaps for growth, since that release */
 	uint64_t swept_at; /* for idle threads' caches */
@@ -70,10 +70,28 @@ struct tmi_retention {
 	uint64_t released_ns;
 };
 
+/* See cache.h. All zeros is empty and closed. */
+struct tmi_cache {
+	/* Whole words, because a store of one byte costs a hit a tenth more. */
+	_Alignas(128) _Atomic uint32_t busy;
+	_Atomic uint32_t open;
+	int ticks;
+	bool idle;
+	size_t room; /* capacity, less the bytes held */
+	size_t most_room; /* since it was last settled: this is the peak of live bytes */
+	uint64_t filled_pairs; /* a bit for each two classes above the slabs' that may have blocks */
+	size_t settled_room;
+	size_t capacity;
+	int64_t owed; /* bytes taken from the pool, less those given back */
+	ptrdiff_t users;
+	uint64_t settled_at;
+	LIST_ENTRY(tmi_cache) link;
+	uint32_t heads[TMI_CLASS_COUNT]; /* links, newest first */
+};
+
 struct tm_allocator {
-	/* Seldom written, for the fast paths. They let nothing through when the first two are 0. */
-	size_t fast_size_limit;
-	size_t fast_granules;
+	/* Seldom written, for the fast paths. */
+	size_t fast_size_limit; /* 0 lets nothing through, here and in `fast_granules` */
 	size_t alignment_mask;
 	char *base;
 	_Atomic uint32_t *words; /* the heap's */
@@ -109,8 +127,12 @@ struct tm_allocator {
 	struct tmi_heap heap;
 	struct tmi_arena arena;
 
-	/* By thread slot. Starts a page, and is wiped on fork: a child meets only slow paths. */
-	_Alignas(64) struct tmi_cache *_Atomic caches[TMI_THREAD_SLOTS];
+	/* The rest starts a page, and is wiped on fork: a child meets only slow paths. */
+	_Alignas(128) size_t fast_granules;
+	uint32_t sizes[TMI_CLASS_COUNT];
+	uint64_t pair_bits[TMI_CLASS_COUNT];
+	/* By thread slot. The first is the depot's and never opens, for threads with no slot. */
+	struct tmi_cache caches[TMI_THREAD_SLOTS];
 };
 
 /* What a block is to be. */
@@ -164,12 +186,11 @@ static inline unsigned int tmi_plain_class(const struct tm_allocator *allocator,
 {
 	unsigned int tag;
 
-	if (unlikely(!allocator || tmi_is_inherited(allocator->generation) ||
-		     tmi_granule_of(allocator, ptr) >= allocator->fast_granules))
+	if (unlikely(!allocator || tmi_granule_of(allocator, ptr) >= allocator->fast_granules))
 		return 0;
 	tag = atomic_load_explicit(&allocator->words[tmi_granule_of(allocator, ptr)],
 				   memory_order_relaxed);
-	return tag < TMI_CLASS_COUNT ? tag : 0;
+	return likely(tag < TMI_CLASS_COUNT) ? tag : 0;
 }
 
 static inline int tmi_allocator_check_own(const struct tm_allocator *allocator)

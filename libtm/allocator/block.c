@@ -155,7 +155,7 @@ int tm_allocator_usable_size(struct tm_allocator *allocator, const void *ptr, si
 
 	if (unlikely(!size_class))
 		return look_up_size(allocator, ptr, out);
-	*out = tmi_class_size(size_class);
+	*out = allocator->sizes[size_class];
 	return 0;
 }
 

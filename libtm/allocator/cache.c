@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <linux/membarrier.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 
 #include "libtm/allocator/cache.h"
@@ -9,32 +8,33 @@
 #define REFILL_BLOCKS 16
 #define LEAST_GRANT ((size_t)256 << 10)
 
-static struct tmi_cache *add_cache(struct tm_allocator *allocator, const struct tmi_thread *thread)
+void tmi_caches_init(struct tm_allocator *allocator)
 {
-	struct tmi_cache *const cache = aligned_alloc(64, align_up(sizeof(*cache), 64));
-
-	if (!cache)
-		return NULL;
-	*cache = (struct tmi_cache){ .ticks = TMI_CACHE_TICKS,
-				     .slot = thread->slot,
-				     .busy = &thread->busy };
 	for (unsigned int size_class = 1; size_class < TMI_CLASS_COUNT; size_class++)
-		cache->sizes[size_class] = (uint32_t)tmi_class_size(size_class);
+		allocator->sizes[size_class] = (uint32_t)tmi_class_size(size_class);
 	for (unsigned int i = 0; i < TMI_CLASS_COUNT - TMI_LARGEST_SLAB_CLASS - 1; i++)
-		cache->pair_bits[TMI_LARGEST_SLAB_CLASS + 1 + i] = (uint64_t)1 << i / 2;
+		allocator->pair_bits[TMI_LARGEST_SLAB_CLASS + 1 + i] = (uint64_t)1 << i / 2;
+}
+
+static void set_open(struct tmi_cache *cache, bool open)
+{
+	atomic_store_explicit(&cache->open, open, memory_order_release);
+}
+
+static struct tmi_cache *add_cache(struct tm_allocator *allocator, struct tmi_cache *cache)
+{
+	cache->ticks = TMI_CACHE_TICKS;
+	cache->owed = cache->users = 0;
 	LIST_INSERT_HEAD(&allocator->cache_list, cache, link);
 	return cache;
 }
 
 struct tmi_cache *tmi_cache_create(struct tm_allocator *allocator)
 {
-	struct tmi_cache *cache;
-
-	if (!tmi_thread.slot || allocator->closing)
+	if (!tmi_thread.place || allocator->closing)
 		return NULL;
-	cache = add_cache(allocator, &tmi_thread);
-	atomic_store_explicit(&allocator->caches[tmi_thread.slot], cache, memory_order_relaxed);
-	return cache;
+	set_open(tmi_own_cache(allocator), true);
+	return add_cache(allocator, tmi_own_cache(allocator));
 }
 
 /* For a change that is not a malloc or a free, in a settled cache. */
@@ -87,12 +87,9 @@ void tmi_cache_collect(struct tm_allocator *allocator, struct tmi_cache *cache)
 
 static void pass_on(struct tm_allocator *allocator, struct tmi_cache *cache)
 {
-	static const struct tmi_thread nobody;
-
 	if (!allocator->depot)
-		allocator->depot = add_cache(allocator, &nobody);
-	if (allocator->depot)
-		move_blocks(allocator, cache, allocator->depot);
+		allocator->depot = add_cache(allocator, &allocator->caches[0]);
+	move_blocks(allocator, cache, allocator->depot);
 }
 
 /*
@@ -125,14 +122,14 @@ static bool make_room(struct tm_allocator *allocator, struct tmi_cache *cache, s
 bool tmi_cache_keep(struct tm_allocator *allocator, struct tmi_cache *cache,
 		    unsigned int size_class, size_t offset)
 {
-	return make_room(allocator, cache, cache->sizes[size_class]) &&
+	return make_room(allocator, cache, allocator->sizes[size_class]) &&
 	       tmi_cache_push(allocator, cache, size_class, offset >> TMI_GRANULE_SHIFT);
 }
 
 void tmi_cache_refill(struct tm_allocator *allocator, struct tmi_cache *cache,
 		      unsigned int size_class)
 {
-	const size_t size = cache->sizes[size_class];
+	const size_t size = allocator->sizes[size_class];
 	size_t offsets[REFILL_BLOCKS], count;
 
 	if (cache->heads[size_class] || LIST_EMPTY(&allocator->slabs[size_class]) ||
@@ -147,7 +144,7 @@ void tmi_cache_refill(struct tm_allocator *allocator, struct tmi_cache *cache,
 
 void tmi_cache_destroy(struct tm_allocator *allocator, struct tmi_cache *cache)
 {
-	atomic_store_explicit(&allocator->caches[cache->slot], NULL, memory_order_relaxed);
+	set_open(cache, false);
 	tmi_cache_settle(allocator, cache);
 	tmi_pool_flush(allocator, cache);
 	tmi_cache_tighten(allocator, cache);
@@ -155,7 +152,6 @@ void tmi_cache_destroy(struct tm_allocator *allocator, struct tmi_cache *cache)
 	if (cache == allocator->depot)
 		allocator->depot = NULL;
 	LIST_REMOVE(cache, link);
-	free(cache);
 }
 
 /* Registering waits out an RCU grace period, so it is left until a barrier is first needed. */
@@ -171,7 +167,7 @@ static int barrier_on_all_threads(void)
 /* Sleeps in the end, for a real-time thread's yield lets no lesser one run. */
 static void wait_until_idle(const struct tmi_cache *cache)
 {
-	for (int tries = 0; atomic_load_explicit(cache->busy, memory_order_acquire); tries++) {
+	for (int tries = 0; atomic_load_explicit(&cache->busy, memory_order_acquire); tries++) {
 		if (tries < 100)
 			sched_yield();
 		else
@@ -186,8 +182,8 @@ int tmi_caches_pause(struct tm_allocator *allocator)
 	int err;
 
 	LIST_FOREACH(cache, &allocator->cache_list, link) {
-		atomic_store_explicit(&allocator->caches[cache->slot], NULL, memory_order_relaxed);
-		others |= cache->slot && cache->slot != tmi_thread.slot;
+		set_open(cache, false);
+		others |= cache != allocator->depot && cache != tmi_own_cache(allocator);
 	}
 	err = others ? barrier_on_all_threads() : 0;
 	if (err) {
@@ -195,7 +191,8 @@ int tmi_caches_pause(struct tm_allocator *allocator)
 		return err;
 	}
 	LIST_FOREACH(cache, &allocator->cache_list, link) {
-		wait_until_idle(cache);
+		if (cache != allocator->depot)
+			wait_until_idle(cache);
 		tmi_cache_settle(allocator, cache);
 	}
 	return 0;
@@ -206,9 +203,7 @@ void tmi_caches_resume(struct tm_allocator *allocator)
 	struct tmi_cache *cache;
 
 	LIST_FOREACH(cache, &allocator->cache_list, link)
-		if (cache->slot)
-			atomic_store_explicit(&allocator->caches[cache->slot], cache,
-					      memory_order_release);
+		set_open(cache, cache != allocator->depot);
 }
 
 void tmi_allocator_count_user_locked(struct tm_allocator *allocator, int change)

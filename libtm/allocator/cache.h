@@ -2,10 +2,10 @@
 /*
  * One thread's freed blocks of one allocator, in a list for each class.
  *
- * The owner uses it with no atomic instruction: it raises its `busy` flag and then looks the cache
- * up. Another thread takes it by clearing that pointer, forcing a barrier on every thread with
- * membarrier(2), and waiting for the flag to fall. Under the allocator's lock, nobody else can be
- * doing that, so the owner needs no flag there.
+ * The owner uses it with no atomic instruction: it raises `busy` and then looks at `open`. Another
+ * thread takes it by clearing `open`, forcing a barrier on every thread with membarrier(2), and
+ * waiting for `busy` to fall. Under the allocator's lock, nobody else can be doing that, so the
+ * owner needs no flag there.
  */
 #ifndef LIBTM_ALLOCATOR_CACHE_H
 #define LIBTM_ALLOCATOR_CACHE_H
@@ -15,46 +15,36 @@
 /* How many mallocs a cache serves before it reports to the pool. */
 #define TMI_CACHE_TICKS 256
 
-struct tmi_cache {
-	size_t room; /* capacity, less the bytes held */
-	size_t most_room; /* since it was last settled: this is the peak of live bytes */
-	uint64_t filled_pairs; /* a bit for each two classes above the slabs' that may have blocks */
-	size_t settled_room;
-	size_t capacity;
-	int64_t owed; /* bytes taken from the pool, less those given back */
-	ptrdiff_t users;
-	int ticks;
-	unsigned int slot;
-	uint64_t settled_at;
-	bool idle;
-	const _Atomic bool *busy;
-	LIST_ENTRY(tmi_cache) link;
-	uint32_t heads[TMI_CLASS_COUNT]; /* links, newest first */
-	/* Constants, here to be at hand. */
-	uint32_t sizes[TMI_CLASS_COUNT];
-	uint64_t pair_bits[TMI_CLASS_COUNT];
-};
-
 struct tmi_thread {
-	unsigned int slot; /* 0, which has no caches, until it has its own and after it exits */
-	_Atomic bool busy;
+	/* Its slot, as bytes into an allocator's caches. 0 until it has one, and after it exits. */
+	size_t place;
 	bool asked_for_slot;
 };
 
 extern __thread struct tmi_thread tmi_thread
 	__attribute__((tls_model("initial-exec"), visibility("hidden")));
 
-/* This thread's cache, or NULL. Nothing may block before tmi_cache_leave(). */
-static inline struct tmi_cache *tmi_cache_enter(struct tm_allocator *allocator)
+static inline struct tmi_cache *tmi_own_cache(struct tm_allocator *allocator)
 {
-	atomic_store_explicit(&tmi_thread.busy, true, memory_order_relaxed);
-	atomic_signal_fence(memory_order_seq_cst);
-	return atomic_load_explicit(&allocator->caches[tmi_thread.slot], memory_order_acquire);
+	return (void *)((char *)allocator->caches + tmi_thread.place);
 }
 
-static inline void tmi_cache_leave(void)
+static inline bool tmi_cache_is_open(const struct tmi_cache *cache)
 {
-	atomic_store_explicit(&tmi_thread.busy, false, memory_order_release);
+	return atomic_load_explicit(&cache->open, memory_order_acquire);
+}
+
+/* Whether this thread may use its cache. Nothing may block before tmi_cache_leave(). */
+static inline bool tmi_cache_enter(struct tmi_cache *cache)
+{
+	atomic_store_explicit(&cache->busy, true, memory_order_relaxed);
+	atomic_signal_fence(memory_order_seq_cst);
+	return tmi_cache_is_open(cache);
+}
+
+static inline void tmi_cache_leave(struct tmi_cache *cache)
+{
+	atomic_store_explicit(&cache->busy, false, memory_order_release);
 }
 
 static inline size_t tmi_link_offset(uint32_t link)
@@ -80,7 +70,7 @@ static inline bool tmi_cache_pop(struct tm_allocator *allocator, struct tmi_cach
 		return false;
 	cache->heads[size_class] = atomic_load_explicit(word, memory_order_relaxed);
 	atomic_store_explicit(word, (uint32_t)size_class, memory_order_relaxed);
-	tmi_cache_count_malloc(cache, cache->sizes[size_class]);
+	tmi_cache_count_malloc(cache, allocator->sizes[size_class]);
 	return true;
 }
 
@@ -89,13 +79,14 @@ static inline bool tmi_cache_push(struct tm_allocator *allocator, struct tmi_cac
 {
 	size_t room;
 
-	if (unlikely(__builtin_sub_overflow(cache->room, (size_t)cache->sizes[size_class], &room)))
+	if (unlikely(__builtin_sub_overflow(cache->room, (size_t)allocator->sizes[size_class],
+					    &room)))
 		return false;
 	cache->room = room;
 	atomic_store_explicit(&allocator->words[granule], cache->heads[size_class],
 			      memory_order_relaxed);
 	cache->heads[size_class] = (uint32_t)granule + TMI_TAG_LIMIT;
-	cache->filled_pairs |= cache->pair_bits[size_class];
+	cache->filled_pairs |= allocator->pair_bits[size_class];
 	return true;
 }
 
@@ -104,12 +95,13 @@ void tmi_allocator_count_user_locked(struct tm_allocator *allocator, int change)
 
 static inline void tmi_allocator_count_user(struct tm_allocator *allocator, int change)
 {
-	struct tmi_cache *const cache = tmi_cache_enter(allocator);
+	struct tmi_cache *const cache = tmi_own_cache(allocator);
+	const bool open = tmi_cache_enter(cache);
 
-	if (likely(cache))
+	if (likely(open))
 		cache->users += change;
-	tmi_cache_leave();
-	if (unlikely(!cache))
+	tmi_cache_leave(cache);
+	if (unlikely(!open))
 		tmi_allocator_count_user_locked(allocator, change);
 }
 
@@ -139,6 +131,7 @@ static inline void tmi_cache_stock(struct tm_allocator *allocator, struct tmi_ca
 	cache->owed = MAX(cache->owed + bytes, 0);
 }
 
+void tmi_caches_init(struct tm_allocator *allocator);
 struct tmi_cache *tmi_cache_create(struct tm_allocator *allocator);
 
 /* Takes the lock, and returns this thread's cache, settled, or NULL if it can have none. */
@@ -149,8 +142,8 @@ static inline struct tmi_cache *tmi_cache_lock(struct tm_allocator *allocator)
 	if (unlikely(!tmi_thread.asked_for_slot))
 		tmi_thread_ask_for_slot();
 	tmi_allocator_lock(allocator);
-	cache = atomic_load_explicit(&allocator->caches[tmi_thread.slot], memory_order_relaxed);
-	if (unlikely(!cache))
+	cache = tmi_own_cache(allocator);
+	if (unlikely(!tmi_cache_is_open(cache)))
 		return tmi_cache_create(allocator);
 	tmi_cache_settle(allocator, cache);
 	return cache;
@@ -175,7 +168,7 @@ void tmi_cache_refill(struct tm_allocator *allocator, struct tmi_cache *cache,
 /* Takes back the capacity that a settled cache is not using. */
 void tmi_cache_tighten(struct tm_allocator *allocator, struct tmi_cache *cache);
 
-/* Empties and frees a cache whose thread is not using it. */
+/* Empties and closes a cache whose thread is not using it. */
 void tmi_cache_destroy(struct tm_allocator *allocator, struct tmi_cache *cache);
 
 /* Takes every thread's cache from it, settled, until tmi_caches_resume(). */

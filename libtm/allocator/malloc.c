@@ -6,14 +6,14 @@
 #define NEAR_CLASSES 8
 #define ALL_BLOCK_FLAGS (TM_BLOCK_SHAREABLE | TM_BLOCK_KEEP_OLD_DATA | TM_BLOCK_ZEROED)
 
-static inline bool take_cached(struct tm_allocator *allocator, unsigned int size_class,
-			       size_t alignment, size_t *offset)
+static inline bool take_cached(struct tm_allocator *allocator, size_t size_class, size_t alignment,
+			       size_t *offset)
 {
-	struct tmi_cache *const cache = tmi_cache_enter(allocator);
-	const bool hit = likely(cache) && likely(--cache->ticks >= 0) &&
+	struct tmi_cache *const cache = tmi_own_cache(allocator);
+	const bool hit = likely(tmi_cache_enter(cache)) && likely(--cache->ticks >= 0) &&
 			 tmi_cache_pop(allocator, cache, size_class, alignment, offset);
 
-	tmi_cache_leave();
+	tmi_cache_leave(cache);
 	return hit;
 }
 
@@ -255,13 +255,13 @@ static bool take_near(struct tm_allocator *allocator, size_t size_class, bool ev
 {
 	const size_t reach = size_class > TMI_LARGEST_SLAB_CLASS ? NEAR_CLASSES : 0;
 	const size_t last = MIN(size_class + reach, TMI_CLASS_COUNT - 1);
-	struct tmi_cache *const cache = tmi_cache_enter(allocator);
+	struct tmi_cache *const cache = tmi_own_cache(allocator);
 	bool hit = false;
 
-	if (cache && (cache->ticks >= 0 || even_if_due))
+	if (tmi_cache_enter(cache) && (cache->ticks >= 0 || even_if_due))
 		for (; size_class <= last && !hit; size_class++)
 			hit = tmi_cache_pop(allocator, cache, size_class, 1, offset);
-	tmi_cache_leave();
+	tmi_cache_leave(cache);
 	return hit;
 }
 
@@ -269,11 +269,10 @@ static bool take_near(struct tm_allocator *allocator, size_t size_class, bool ev
 static inline bool take_quickly(struct tm_allocator *allocator, unsigned int size_class,
 				size_t *offset)
 {
-	struct tmi_cache *const cache =
-		atomic_load_explicit(&allocator->caches[tmi_thread.slot], memory_order_relaxed);
+	struct tmi_cache *const cache = tmi_own_cache(allocator);
 
 	if (size_class <= TMI_LARGEST_SLAB_CLASS || allocator->alignment_mask >= TMI_UNIT ||
-	    !cache || cache->ticks < 0 || tmi_depot_has_blocks(allocator) ||
+	    !tmi_cache_is_open(cache) || cache->ticks < 0 || tmi_depot_has_blocks(allocator) ||
 	    !tmi_pool_take_quickly(allocator, cache, size_class, offset))
 		return false;
 	tmi_set_tag(allocator, *offset, size_class);
@@ -282,7 +281,7 @@ static inline bool take_quickly(struct tm_allocator *allocator, unsigned int siz
 
 /* A plain request that the cache could not serve, or at which it is due to report. */
 static __attribute__((noinline)) void *allocate_missed(struct tm_allocator *allocator, size_t size,
-						       unsigned int size_class)
+						       size_t size_class)
 {
 	size_t offset;
 	bool taken;
@@ -301,8 +300,7 @@ static __attribute__((noinline)) void *allocate_missed(struct tm_allocator *allo
 
 void *tm_allocator_malloc(struct tm_allocator *allocator, size_t size)
 {
-	unsigned int size_class;
-	size_t offset;
+	size_t size_class, offset;
 
 	if (unlikely(!allocator || size - 1 >= allocator->fast_size_limit))
 		return allocate(allocator, size, 0, 0);
@@ -320,19 +318,22 @@ void *tm_allocator_malloc_aligned(struct tm_allocator *allocator, size_t size, s
 	return allocate(allocator, size, alignment, block_flags);
 }
 
+static inline bool push_if_plain(struct tm_allocator *allocator, struct tmi_cache *cache,
+				 size_t granule)
+{
+	const size_t tag = atomic_load_explicit(&allocator->words[granule], memory_order_relaxed);
+
+	return likely(tag - 1 < TMI_CLASS_COUNT - 1) &&
+	       tmi_cache_push(allocator, cache, tag, granule);
+}
+
 static inline bool give_cached(struct tm_allocator *allocator, size_t granule)
 {
-	struct tmi_cache *const cache = tmi_cache_enter(allocator);
-	bool kept = false;
+	struct tmi_cache *const cache = tmi_own_cache(allocator);
+	const bool kept = likely(tmi_cache_enter(cache)) &&
+			  push_if_plain(allocator, cache, granule);
 
-	if (likely(cache)) {
-		const size_t tag =
-			atomic_load_explicit(&allocator->words[granule], memory_order_relaxed);
-
-		kept = likely(tag - 1 < TMI_CLASS_COUNT - 1) &&
-		       tmi_cache_push(allocator, cache, tag, granule);
-	}
-	tmi_cache_leave();
+	tmi_cache_leave(cache);
 	return kept;
 }
 

@@ -36,7 +36,8 @@ flush_class(struct tm_allocator *allocator, struct tmi_cache *cache, size_t size
 	struct tmi_heap *const heap = &allocator->heap;
 	size_t bytes = 0;
 
-	for (uint32_t link = cache->heads[size_class]; link; bytes += cache->sizes[size_class]) {
+	for (uint32_t link = cache->heads[size_class]; link;
+	     bytes += allocator->sizes[size_class]) {
 		const size_t offset = tmi_link_offset(link);
 
 		link = atomic_load_explicit(tmi_word_at(allocator, offset), memory_order_relaxed);
@@ -233,7 +234,7 @@ __attribute__((flatten)) bool tmi_pool_take_quickly(struct tm_allocator *allocat
 						    struct tmi_cache *cache,
 						    unsigned int size_class, size_t *out)
 {
-	const size_t size = cache->sizes[size_class];
+	const size_t size = allocator->sizes[size_class];
 	const bool large = is_large(allocator, size);
 	const struct tmi_span *span;
 

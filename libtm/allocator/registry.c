@@ -23,16 +23,15 @@ static void leave_caches(void *unused)
 	(void)unused;
 	pthread_mutex_lock(&registry_mutex);
 	LIST_FOREACH(allocator, &allocators, link) {
-		struct tmi_cache *cache;
+		struct tmi_cache *const cache = tmi_own_cache(allocator);
 
 		tmi_lock(&allocator->lock);
-		cache = allocator->caches[tmi_thread.slot];
-		if (cache)
+		if (tmi_cache_is_open(cache))
 			tmi_cache_destroy(allocator, cache);
 		tmi_unlock(&allocator->lock);
 	}
-	slot_taken[tmi_thread.slot] = false;
-	tmi_thread.slot = 0;
+	slot_taken[tmi_thread.place / sizeof(struct tmi_cache)] = false;
+	tmi_thread.place = 0;
 	pthread_mutex_unlock(&registry_mutex);
 }
 
@@ -42,7 +41,7 @@ static void start_afresh(void)
 	pthread_mutex_init(&registry_mutex, NULL);
 	LIST_INIT(&allocators);
 	memset(slot_taken, 0, sizeof(slot_taken));
-	slot_taken[tmi_thread.slot] = true;
+	slot_taken[tmi_thread.place / sizeof(struct tmi_cache)] = true;
 }
 
 /* Without membarrier() no cache could be taken back, so threads then go through the lock. */
@@ -66,7 +65,7 @@ void tmi_thread_ask_for_slot(void)
 	if (caches_possible && slot < TMI_THREAD_SLOTS &&
 	    !pthread_setspecific(exit_key, &tmi_thread)) {
 		slot_taken[slot] = true;
-		tmi_thread.slot = slot;
+		tmi_thread.place = slot * sizeof(struct tmi_cache);
 	}
 	pthread_mutex_unlock(&registry_mutex);
 }

@@ -90,17 +90,17 @@ static void review_crowding(struct tm_allocator *allocator)
 {
 	struct tmi_retention *const retention = &allocator->retention;
 
-	if (retention->reviewer != tmi_thread.slot)
+	if (retention->reviewer != tmi_own_cache(allocator))
 		retention->lone_reviews = 0;
-	retention->reviewer = tmi_thread.slot;
+	retention->reviewer = tmi_own_cache(allocator);
 	if (++retention->lone_reviews == LONE_REVIEWS)
 		atomic_store_explicit(&allocator->crowded, false, memory_order_relaxed);
 	retention->lone_reviews %= LONE_REVIEWS;
 }
 
-static bool is_idle(const struct tm_allocator *allocator, const struct tmi_cache *cache)
+static bool is_idle(struct tm_allocator *allocator, const struct tmi_cache *cache)
 {
-	return cache->slot != tmi_thread.slot && cache->settled_room > SLACK / 2 &&
+	return cache != tmi_own_cache(allocator) && cache->settled_room > SLACK / 2 &&
 	       cache->settled_at < allocator->retention.swept_at;
 }
 
@@ -171,12 +171,12 @@ void tmi_retention_note_growth(struct tm_allocator *allocator)
 
 void tmi_retention_shed(struct tm_allocator *allocator)
 {
-	struct tmi_cache *const cache = allocator->caches[tmi_thread.slot];
+	struct tmi_cache *const cache = tmi_own_cache(allocator);
 	/* Well below the limit, so that the next free does not come straight back. */
 	const size_t target = allocator->cache_limit / 4 * 3;
 	struct tmi_heap *const heap = &allocator->heap;
 
-	if (cache) {
+	if (tmi_cache_is_open(cache)) {
 		tmi_cache_settle(allocator, cache);
 		tmi_cache_tighten(allocator, cache);
 		if (tmi_kept_bytes(allocator) <= allocator->cache_limit)

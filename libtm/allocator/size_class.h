@@ -3,6 +3,7 @@
 #ifndef LIBTM_ALLOCATOR_SIZE_CLASS_H
 #define LIBTM_ALLOCATOR_SIZE_CLASS_H
 
+#include <float.h>
 #include <stdint.h>
 
 #include <libtm/allocator.h>
@@ -15,16 +16,22 @@
 
 #define TMI_STEP_OF_POWER(power) (((power) + 1) * 8)
 
-/* The step at or below `value`, which is at least 8: its highest bit, and the three after it. */
-static inline unsigned int tmi_step_of(size_t value)
+/*
+ * The step at or below `value`, which is from 8 to 2^53: its highest bit, and the three after it.
+ * A double begins with just those, and costs less than x86's instruction for finding the bit.
+ */
+static inline size_t tmi_step_of(size_t value)
 {
-	const unsigned int power = 63 ^ (unsigned int)__builtin_clzll(value);
+	const union {
+		double number;
+		uint64_t bits;
+	} as = { (double)(int64_t)value };
 
-	return power * 8 + (unsigned int)(value >> (power - 3));
+	return (size_t)(as.bits >> (DBL_MANT_DIG - 4)) - (DBL_MAX_EXP - 2) * 8;
 }
 
 /* `last` is the offset of the block's last byte, with at least its six low bits set. */
-static inline unsigned int tmi_class_of_last(size_t last)
+static inline size_t tmi_class_of_last(size_t last)
 {
 	return tmi_step_of(last) - (TMI_STEP_OF_POWER(6) - 2);
 }

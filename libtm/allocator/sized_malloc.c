@@ -107,7 +107,7 @@ void *tm_allocator_realloc(struct tm_allocator *allocator, void *ptr, size_t siz
 
 	if (unlikely(!size_class))
 		return reallocate(allocator, ptr, size);
-	block.size = tmi_class_size(size_class);
+	block.size = allocator->sizes[size_class];
 	if (size <= block.size)
 		return suits(size, block.size) ? ptr : reallocate(allocator, ptr, size);
 	if (size_class > TMI_LARGEST_SLAB_CLASS) {

@@ -125,11 +125,11 @@ static int check_cache(const struct tm_allocator *allocator, const struct tmi_ca
 		for (uint32_t link = cache->heads[size_class]; link;
 		     link = *tmi_word_at(allocator, tmi_link_offset(link))) {
 			const int err = check_held(allocator, tmi_link_offset(link),
-						   cache->sizes[size_class]);
+						   allocator->sizes[size_class]);
 
 			if (err)
 				return err;
-			bytes += cache->sizes[size_class];
+			bytes += allocator->sizes[size_class];
 			REQUIRE(bytes <= cache->capacity);
 		}
 	}

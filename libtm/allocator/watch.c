@@ -63,7 +63,8 @@ void lsan_drop_roots(const void *data, size_t size) __asm__("__lsan_unregister_r
 void tmi_watch_roots(const struct tm_allocator *allocator, bool live)
 {
 	if (lsan_add_roots)
-		(live ? lsan_add_roots : lsan_drop_roots)(allocator, sizeof(*allocator));
+		(live ? lsan_add_roots : lsan_drop_roots)(allocator,
+							  offsetof(struct tm_allocator, caches));
 }
 
 bool tmi_watcher_present(void)

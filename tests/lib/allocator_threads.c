@@ -206,7 +206,8 @@ static int use_inherited(struct tm_allocator *allocator, const struct tm_allocat
 	    !strstr(tm_error_message(), "parent"))
 		return 1;
 	if (tm_allocator_free(allocator, block) != -ECHILD ||
-	    tm_allocator_trim(allocator) != -ECHILD)
+	    tm_allocator_usable_size(allocator, block, &(size_t){ 0 }) != -ECHILD ||
+	    tm_allocator_realloc(allocator, block, 1001) || tm_allocator_trim(allocator) != -ECHILD)
 		return 2;
 	if (tm_tensor_map(tensor, TM_WRITE, TM_FOREVER, &data) != -ECHILD || tm_tensor_data(tensor))
 		return 3;
