@@ -31,7 +31,10 @@ enum tmi_occupancy {
  */
 struct tmi_quiet_map {
 	LIST_ENTRY(tmi_quiet_map) link;
-	struct tmi_claim claim; /* its count is 0 unless it is listed */
+	const void *holder;
+	size_t offset, size;
+	enum tm_access access;
+	unsigned int count; /* 0 unless it is listed */
 };
 
 struct tmi_buffer {

@@ -38,12 +38,20 @@ int tmi_buffer_claim_quiet_maps(struct tmi_buffer *buffer)
 	struct tmi_quiet_map *map;
 
 	while ((map = LIST_FIRST(&buffer->quiet_maps))) {
-		const int err = add_claim(buffer, &map->claim);
+		const struct tmi_claim claim = {
+			.holder = map->holder,
+			.party = TMI_CPU,
+			.offset = map->offset,
+			.size = map->size,
+			.access = map->access,
+			.count = map->count,
+		};
+		const int err = add_claim(buffer, &claim);
 
 		if (err)
 			return err;
-		buffer->open_for_writing |= !!(map->claim.access & TM_WRITE);
-		map->claim.count = 0;
+		buffer->open_for_writing |= !!(map->access & TM_WRITE);
+		map->count = 0;
 		LIST_REMOVE(map, link);
 	}
 	return 0;

@@ -59,36 +59,23 @@ static struct tmi_place place_of(const struct tm_tensor *tensor)
 	};
 }
 
-/* In place: a struct that is written by fields and at once copied whole stalls the processor. */
-static inline void describe_claim(struct tmi_claim *claim, const struct tm_tensor *tensor,
-				  const struct tmi_place *place, const void *party,
-				  enum tm_access access)
-{
-	claim->holder = tensor;
-	claim->party = party;
-	claim->offset = place->offset;
-	claim->size = (size_t)tensor->desc.size;
-	claim->access = access;
-	claim->count = 1;
-	claim->ending = 0;
-}
-
 /* Under the root's lock and the mutex of its buffer, which is occupied. */
 static inline void add_quiet_maps(struct tm_tensor *tensor, enum tm_access access,
 				  unsigned int count)
 {
-	struct tmi_claim *const claim = &tensor->quiet.claim;
+	struct tmi_quiet_map *const map = &tensor->quiet;
 
-	if (likely(!claim->count)) {
+	if (likely(!map->count)) {
 		const struct tmi_place place = place_of(tensor);
 
-		describe_claim(claim, tensor, &place, TMI_CPU, access);
-		claim->count = count;
-		LIST_INSERT_HEAD(&place.buffer->quiet_maps, &tensor->quiet, link);
-	} else {
-		claim->access |= access;
-		claim->count += count;
+		map->holder = tensor;
+		map->offset = place.offset;
+		map->size = (size_t)tensor->desc.size;
+		map->access = 0;
+		LIST_INSERT_HEAD(&place.buffer->quiet_maps, map, link);
 	}
+	map->access |= access;
+	map->count += count;
 	tensor->root->pins += count;
 	atomic_store_explicit(&tensor->has_claimed, true, memory_order_relaxed);
 }
@@ -96,7 +83,10 @@ static inline void add_quiet_maps(struct tm_tensor *tensor, enum tm_access acces
 /* The root, and then its views that have private maps. */
 static struct tm_tensor *next_mapped(const struct tm_tensor *tensor)
 {
-	return tensor->parent ? LIST_NEXT(tensor, mapped_link) : LIST_FIRST(&tensor->mapped_views);
+	struct tmi_quiet_map *const map = tensor->parent ? LIST_NEXT(&tensor->quiet, link) :
+							   LIST_FIRST(&tensor->mapped_views);
+
+	return map ? container_of(map, struct tm_tensor, quiet) : NULL;
 }
 
 /* Private memory cannot have been exported or reserved, so its maps go on as quiet ones. */
@@ -154,6 +144,19 @@ void tmi_tensor_unpin(struct tm_tensor *tensor)
 	tmi_tensor_lock(tensor->root);
 	tensor->root->pins--;
 	tmi_tensor_unlock(tensor->root);
+}
+
+/* In place: a struct that is written by fields and at once copied whole stalls the processor. */
+static void describe_claim(struct tmi_claim *claim, const struct tm_tensor *tensor,
+			   const struct tmi_place *place, const void *party, enum tm_access access)
+{
+	claim->holder = tensor;
+	claim->party = party;
+	claim->offset = place->offset;
+	claim->size = (size_t)tensor->desc.size;
+	claim->access = access;
+	claim->count = 1;
+	claim->ending = 0;
 }
 
 /* While a claim waits for a ring's slot, the next frame may move its plane. It cannot afterwards. */
@@ -236,7 +239,7 @@ static inline int map_privately(struct tm_tensor *tensor, struct tm_tensor *root
 	const uint32_t maps = atomic_load_explicit(&tensor->private_maps, memory_order_relaxed);
 
 	if (tensor != root && likely(!maps))
-		LIST_INSERT_HEAD(&root->mapped_views, tensor, mapped_link);
+		LIST_INSERT_HEAD(&root->mapped_views, &tensor->quiet, link);
 	tensor->private_access = (uint8_t)(maps ? tensor->private_access | access : access);
 	atomic_store_explicit(&tensor->private_maps, maps + 1, memory_order_relaxed);
 	*data = tensor == root ? root->storage.data : tmi_tensor_first_byte(tensor);
@@ -269,8 +272,8 @@ static inline bool unmap_quietly(struct tm_tensor *tensor)
 	if (!buffer || buffer->exported)
 		return false;
 	pthread_mutex_lock(&buffer->mutex);
-	quiet = tensor->quiet.claim.count;
-	if (likely(quiet && !--tensor->quiet.claim.count)) {
+	quiet = tensor->quiet.count;
+	if (likely(quiet && !--tensor->quiet.count)) {
 		LIST_REMOVE(&tensor->quiet, link);
 		tmi_buffer_vacate_if_unused(buffer);
 	}
@@ -355,7 +358,7 @@ static inline int unmap(struct tm_tensor *tensor, struct tm_tensor *root)
 	if (unlikely(!maps))
 		return unmap_shared(tensor);
 	if (tensor != root && likely(maps == 1))
-		LIST_REMOVE(tensor, mapped_link);
+		LIST_REMOVE(&tensor->quiet, link);
 	atomic_store_explicit(&tensor->private_maps, maps - 1, memory_order_relaxed);
 	tmi_tensor_unlock(root);
 	return 0;
@@ -399,7 +402,7 @@ void tmi_tensor_drop_maps(struct tm_tensor *tensor)
 		return;
 	tmi_tensor_lock(tensor->root);
 	if (tensor->parent && tensor->private_maps)
-		LIST_REMOVE(tensor, mapped_link);
+		LIST_REMOVE(&tensor->quiet, link);
 	while (unmap_quietly(tensor))
 		;
 	while ((buffer = find_ending(tensor, TMI_CPU, &claim))) {

@@ -76,10 +76,16 @@ static const char *alias_in_destination(const struct end *dst, const struct end 
 	return to->data + ((char *)src->data - from->data);
 }
 
+/* In every byte. A miss only takes the long way. */
 static inline bool is_identical(const struct tm_desc *a, const struct tm_desc *b)
 {
-	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a miss only takes the long way */
-	return a == b || !memcmp(a, b, sizeof(*a));
+	typedef uint64_t chunk __attribute__((vector_size(16), aligned(4), may_alias));
+	chunk difference = { 0 };
+
+#pragma GCC unroll 16
+	for (size_t i = 0; i < sizeof(*a) / sizeof(chunk); i++)
+		difference |= ((const chunk *)a)[i] ^ ((const chunk *)b)[i];
+	return !(difference[0] | difference[1]);
 }
 
 static inline bool are_apart(const void *a, const void *b, size_t size)
@@ -87,40 +93,49 @@ static inline bool are_apart(const void *a, const void *b, size_t size)
 	return (uintptr_t)a - (uintptr_t)b >= size && (uintptr_t)b - (uintptr_t)a >= size;
 }
 
-/* `plain` spares a small tensor the planning of a conversion that would only move bytes. */
-static int run_mapped(struct end *dst, struct end *src, const struct tm_conversion *conversion,
-		      const struct tm_convert_opts *opts, bool plain)
+/* Spares a small tensor the planning of a conversion that would only move bytes. */
+static inline bool is_plain(const struct tm_desc *dst, const struct tm_desc *src,
+			    const struct tm_convert_opts *opts)
 {
-	const size_t size = (size_t)dst->desc->size;
+	return !opts && tmi_desc_is_one_run(dst) && is_identical(dst, src);
+}
+
+static inline int move(const struct tm_desc *dst, void *to, const struct tm_desc *src,
+		       const void *from, const struct tm_convert_opts *opts)
+{
+	if (!is_plain(dst, src, opts) || !are_apart(to, from, (size_t)dst->size))
+		return tm_convert(src, from, dst, to, opts);
+	memcpy(to, from, (size_t)dst->size);
+	return 0;
+}
+
+static int run_mapped(struct end *dst, struct end *src, const struct tm_conversion *conversion,
+		      const struct tm_convert_opts *opts)
+{
 	const char *from;
 	int err = map_both(dst, src);
 
 	if (err)
 		return err;
 	from = alias_in_destination(dst, src);
-	if (plain && are_apart(dst->data, from, size))
-		memcpy(dst->data, from, size);
-	else if (conversion)
-		err = tm_conversion_run(conversion, from, dst->data);
-	else
-		err = tm_convert(src->desc, from, dst->desc, dst->data, opts);
+	err = conversion ? tm_conversion_run(conversion, from, dst->data) :
+			   move(dst->desc, dst->data, src->desc, from, opts);
 	return unmap_end(src, unmap_end(dst, err));
 }
 
 static int transfer(struct end *dst, struct end *src, const struct tm_convert_opts *opts)
 {
-	const bool plain = !opts && is_identical(dst->desc, src->desc) &&
-			   tmi_desc_is_one_run(dst->desc);
 	struct tm_conversion *conversion;
 	int err;
 
-	if (plain || !dst->tensor || tmi_tensor_has_storage(dst->tensor))
-		return run_mapped(dst, src, NULL, opts, plain);
+	if (!dst->tensor || tmi_tensor_has_storage(dst->tensor) ||
+	    is_plain(dst->desc, src->desc, opts))
+		return run_mapped(dst, src, NULL, opts);
 	/* A conversion that cannot be done must not leave the tensor with storage. */
 	err = tm_conversion_create(src->desc, dst->desc, opts, &conversion);
 	if (err)
 		return err;
-	err = run_mapped(dst, src, conversion, NULL, false);
+	err = run_mapped(dst, src, conversion, NULL);
 	tm_conversion_destroy(conversion);
 	return err;
 }
@@ -140,7 +155,7 @@ static int transfer_prepared(struct end *dst, struct end *src, struct tm_convers
 			conversion = winner;
 		}
 	}
-	return run_mapped(dst, src, conversion, NULL, false);
+	return run_mapped(dst, src, conversion, NULL);
 }
 
 static struct tmi_user_desc *user_of(const struct tm_tensor *tensor)
@@ -176,7 +191,7 @@ static inline int describe_raw(const struct tm_tensor *tensor, size_t size, stru
  * A short copy of private memory needs no map: nobody can be given the memory while the root is
  * locked. This takes that lock if the tensor is such a case and the lock is free.
  */
-static inline bool hold_briefly(const struct tm_tensor *tensor, enum tm_access access)
+static ALWAYS_INLINE bool hold_briefly(const struct tm_tensor *tensor, enum tm_access access)
 {
 	struct tm_tensor *root;
 
@@ -191,6 +206,12 @@ static inline bool hold_briefly(const struct tm_tensor *tensor, enum tm_access a
 		return true;
 	tmi_tensor_unlock(root);
 	return false;
+}
+
+/* Such a tensor is not empty, so it has an address. */
+static inline char *held_bytes(const struct tm_tensor *tensor)
+{
+	return tensor->root->storage.data + tensor->offset;
 }
 
 static __attribute__((noinline)) int copy_raw_mapped(struct tm_tensor *tensor, void *data,
@@ -210,7 +231,7 @@ static __attribute__((noinline)) int copy_raw_mapped(struct tm_tensor *tensor, v
 		      transfer(dst, src, NULL);
 }
 
-static inline int copy_raw(struct tm_tensor *tensor, void *data, size_t size, bool inward)
+static ALWAYS_INLINE int copy_raw(struct tm_tensor *tensor, void *data, size_t size, bool inward)
 {
 	const struct tm_conversion *conversion;
 	const struct tmi_user_desc *user;
@@ -219,7 +240,7 @@ static inline int copy_raw(struct tm_tensor *tensor, void *data, size_t size, bo
 
 	if (!data || !hold_briefly(tensor, inward ? TM_WRITE : TM_READ))
 		return copy_raw_mapped(tensor, data, size, inward);
-	own = tmi_tensor_first_byte(tensor);
+	own = held_bytes(tensor);
 	dst = inward ? own : data;
 	src = inward ? data : own;
 	user = user_of(tensor);
@@ -247,31 +268,30 @@ int tm_tensor_copy_to(struct tm_tensor *tensor, void *data, size_t size)
 	return copy_raw(tensor, data, size, false);
 }
 
-static inline bool copy_briefly(struct tm_tensor *dst, struct tm_tensor *src)
+static ALWAYS_INLINE bool hold_both_briefly(const struct tm_tensor *dst,
+					    const struct tm_tensor *src)
 {
-	bool copied = false;
-
 	if (!hold_briefly(dst, TM_WRITE))
 		return false;
-	if (hold_briefly(src, TM_READ)) {
-		char *const to = tmi_tensor_first_byte(dst), *const from =
-								     tmi_tensor_first_byte(src);
-		const size_t size = (size_t)dst->desc.size;
-
-		copied = is_identical(&dst->desc, &src->desc) && tmi_desc_is_one_run(&dst->desc) &&
-			 are_apart(to, from, size);
-		if (copied)
-			memcpy(to, from, size);
-		tmi_tensor_unlock(src->root);
-	}
+	if (hold_briefly(src, TM_READ))
+		return true;
 	tmi_tensor_unlock(dst->root);
-	return copied;
+	return false;
+}
+
+static inline int let_both_go(const struct tm_tensor *dst, const struct tm_tensor *src, int err)
+{
+	tmi_tensor_unlock(src->root);
+	tmi_tensor_unlock(dst->root);
+	return err;
 }
 
 int tm_tensor_copy(struct tm_tensor *dst, struct tm_tensor *src, const struct tm_convert_opts *opts)
 {
-	if (!opts && copy_briefly(dst, src))
-		return 0;
+	if (!opts && hold_both_briefly(dst, src))
+		return let_both_go(dst, src,
+				   move(&dst->desc, held_bytes(dst), &src->desc, held_bytes(src),
+					NULL));
 	return tmi_tensor_check_own(dst)	 ?:
 		       tmi_tensor_check_own(src) ?:
 						   transfer(END_OF(dst), END_OF(src), opts);
@@ -295,7 +315,10 @@ int tm_tensor_convert(struct tm_tensor *dst, struct tm_tensor *src,
 	if (!serves_as(&src->desc, tm_conversion_src_desc(conversion)) ||
 	    !serves_as(&dst->desc, tm_conversion_dst_desc(conversion)))
 		return tmi_fail(EINVAL, "the conversion was prepared for other descriptors");
-	return run_mapped(END_OF(dst), END_OF(src), conversion, NULL, false);
+	if (hold_both_briefly(dst, src))
+		return let_both_go(dst, src,
+				   tm_conversion_run(conversion, held_bytes(src), held_bytes(dst)));
+	return run_mapped(END_OF(dst), END_OF(src), conversion, NULL);
 }
 
 static int check_shareable(const struct tm_tensor *tensor, const struct tm_desc *have)
@@ -318,7 +341,8 @@ static int copy_instead(struct tm_tensor *tensor, struct end *src)
 
 	if (err || !tmi_tensor_is_importing(tensor))
 		return err ? err : transfer(END_OF(tensor), src, NULL);
-	tmi_tensor_uncover(tensor, &shared);
+	shared = tensor->storage;
+	tmi_tensor_uncover(tensor);
 	err = transfer(END_OF(tensor), src, NULL);
 	if (err)
 		tmi_tensor_cover(tensor, &shared);

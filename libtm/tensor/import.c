@@ -89,7 +89,7 @@ int tm_tensor_can_import(const struct tm_tensor *tensor, struct tm_source source
 
 int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage)
 {
-	const int err = tmi_tensor_add_extra(root);
+	const int err = likely(root->extra) ? 0 : tmi_tensor_add_extra(root);
 
 	if (err) {
 		tmi_storage_release(root, storage);
@@ -100,7 +100,7 @@ int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage)
 	else
 		root->extra->covered = root->storage;
 	root->extra->importing = true;
-	root->storage = *storage;
+	tmi_storage_move(&root->storage, storage);
 	return 0;
 }
 
@@ -112,17 +112,14 @@ int tm_tensor_import(struct tm_tensor *tensor, struct tm_source source)
 	return err ? err : tmi_tensor_cover(tensor, &storage);
 }
 
-void tmi_tensor_uncover(struct tm_tensor *root, struct tmi_storage *import)
+void tmi_tensor_uncover(struct tm_tensor *root)
 {
-	*import = root->storage;
 	root->storage = root->extra->covered;
-	root->extra->covered = (struct tmi_storage){ 0 };
 	root->extra->importing = false;
 }
 
 int tm_tensor_unimport(struct tm_tensor *tensor)
 {
-	struct tmi_storage import;
 	int err = tmi_tensor_check_own(tensor);
 
 	if (err || !tmi_tensor_is_importing(tensor))
@@ -130,8 +127,8 @@ int tm_tensor_unimport(struct tm_tensor *tensor)
 	err = tmi_tensor_check_changeable(tensor, "its storage");
 	if (err)
 		return err;
-	tmi_tensor_uncover(tensor, &import);
-	tmi_storage_release(tensor, &import);
+	tmi_storage_release(tensor, &tensor->storage);
+	tmi_tensor_uncover(tensor);
 	return 0;
 }
 

@@ -299,7 +299,7 @@ int tm_tensor_set_data(struct tm_tensor *tensor, void *data, size_t size,
 	storage.release = release;
 	storage.context = context;
 	tmi_storage_release(tensor, tmi_tensor_own_storage(tensor));
-	*tmi_tensor_own_storage(tensor) = storage;
+	tmi_storage_move(tmi_tensor_own_storage(tensor), &storage);
 	return 0;
 }
 
@@ -334,6 +334,6 @@ int tm_tensor_place(struct tm_tensor *tensor, struct tm_tensor *block, uint64_t 
 	if (err)
 		return err;
 	tmi_storage_release(tensor, tmi_tensor_own_storage(tensor));
-	*tmi_tensor_own_storage(tensor) = storage;
+	tmi_storage_move(tmi_tensor_own_storage(tensor), &storage);
 	return 0;
 }

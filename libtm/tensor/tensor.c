@@ -61,7 +61,7 @@ static inline void init_handle(struct tm_tensor *tensor, uint32_t generation,
 	atomic_init(&tensor->counts, 1);
 	tensor->generation = generation;
 	tensor->root = root;
-	tensor->quiet.claim.count = 0;
+	tensor->quiet.count = 0;
 }
 
 static int set_requirements(struct tm_tensor *tensor, const struct tm_requirements *requirements)
@@ -350,20 +350,13 @@ struct tm_allocator *tm_tensor_allocator(const struct tm_tensor *tensor)
 	return allocator;
 }
 
-int tmi_tensor_check_changeable(const struct tm_tensor *tensor, const char *change)
+int tmi_tensor_fail_unchangeable(const struct tm_tensor *tensor, const char *change)
 {
-	const int err = tmi_tensor_check_own(tensor);
-
-	if (err)
-		return err;
 	if (tensor->parent)
 		return tmi_fail(EINVAL,
 				"a view cannot change %s: change its parent, or make another",
 				change);
-	if (tmi_tensor_is_in_use(tensor))
-		return tmi_fail(EBUSY, "the tensor cannot change %s while it is mapped or in use",
-				change);
-	return 0;
+	return tmi_fail(EBUSY, "the tensor cannot change %s while it is mapped or in use", change);
 }
 
 int tm_tensor_set_allocator(struct tm_tensor *tensor, struct tm_allocator *allocator)

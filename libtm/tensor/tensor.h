@@ -73,7 +73,7 @@ struct tm_tensor {
 	bool holds_allocator; /* false for the default one, which is never destroyed */
 	uint32_t pins; /* claimed maps, device uses and placed tensors, through it or its views */
 	uint32_t times_managed;
-	LIST_HEAD(, tm_tensor) mapped_views; /* those with private maps */
+	LIST_HEAD(, tmi_quiet_map) mapped_views; /* those with private maps */
 	struct tm_allocator *allocator;
 	struct tmi_storage storage;
 
@@ -82,8 +82,7 @@ struct tm_tensor {
 	uint32_t generation;
 	uint32_t manager_slot; /* these two while it is managed */
 	uint64_t managed_size;
-	LIST_ENTRY(tm_tensor) mapped_link; /* while it is one of those */
-	struct tmi_quiet_map quiet; /* under its buffer's mutex */
+	struct tmi_quiet_map quiet; /* under its buffer's mutex; until there is one, only a link */
 
 	struct tm_desc desc;
 };
@@ -129,6 +128,20 @@ static inline int tmi_tensor_check_own(const struct tm_tensor *tensor)
 	if (unlikely(!tensor))
 		return tmi_fail(EINVAL, "the tensor is NULL");
 	return tmi_is_inherited(tensor->generation) ? tmi_fail_inherited("tensor") : 0;
+}
+
+/* By fields: wider loads of what has just been stored by fields would stall the processor. */
+static inline void tmi_storage_move(struct tmi_storage *to, const volatile struct tmi_storage *from)
+{
+	to->data = from->data;
+	to->size = from->size;
+	to->buffer = from->buffer;
+	to->kind = from->kind;
+	to->read_only = from->read_only;
+	to->release = from->release;
+	to->context = from->context;
+	to->block = from->block;
+	to->lender = from->lender;
 }
 
 static inline bool tmi_tensor_is_importing(const struct tm_tensor *root)
@@ -180,8 +193,18 @@ int tmi_tensor_add_extra(struct tm_tensor *tensor);
 /* Points a descriptor at copies of its per-axis arrays, in `*arrays`, which is else NULL. */
 int tmi_desc_copy_arrays(struct tm_desc *desc, void **arrays);
 
+__attribute__((cold)) int tmi_tensor_fail_unchangeable(const struct tm_tensor *tensor,
+						       const char *change);
+
 /* 0 for a root that nothing has pinned; `change` says what was wanted, as in "its shape". */
-int tmi_tensor_check_changeable(const struct tm_tensor *tensor, const char *change);
+static inline int tmi_tensor_check_changeable(const struct tm_tensor *tensor, const char *change)
+{
+	const int err = tmi_tensor_check_own(tensor);
+
+	if (!err && unlikely(tensor->parent || tmi_tensor_is_in_use(tensor)))
+		return tmi_tensor_fail_unchangeable(tensor, change);
+	return err;
+}
 
 /* Lays a descriptor out as the requirements, which may be NULL, ask. */
 int tmi_desc_meet(struct tm_desc *desc, const struct tm_requirements *requirements);
@@ -237,8 +260,8 @@ static inline uint32_t tmi_import_sources_of(uint64_t flags)
 /* Puts new storage, which it takes, in place of the root's import or over its own. */
 int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage);
 
-/* Brings the root's own storage back, and gives the import's to the caller. */
-void tmi_tensor_uncover(struct tm_tensor *root, struct tmi_storage *import);
+/* Brings the root's own storage back, in place of an import that the caller has taken. */
+void tmi_tensor_uncover(struct tm_tensor *root);
 
 /* Whether its storage, or else what it would allocate, is or can become a dma-buf. */
 bool tmi_tensor_is_exportable(struct tm_tensor *root);

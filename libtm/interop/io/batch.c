@@ -9,8 +9,6 @@
 #include "libtm/base/sized.h"
 #include "libtm/interop/io/transfer.h"
 
-#define ALWAYS_INLINE inline __attribute__((always_inline))
-
 static ALWAYS_INLINE int check_range(const struct tmi_batch *batch,
 				     const struct tm_file_range *range)
 {
