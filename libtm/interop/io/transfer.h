@@ -7,6 +7,7 @@
 #ifndef LIBTM_INTEROP_IO_TRANSFER_H
 #define LIBTM_INTEROP_IO_TRANSFER_H
 
+#include "libtm/base/thread.h"
 #include "libtm/interop/io/file.h"
 #include "libtm/tensor/tensor.h"
 
@@ -18,6 +19,7 @@
 #define TMI_BUFFERED_SIZE (2 << 20)
 /* With less, a copy is over before another thread has paid for its start. */
 #define TMI_BYTES_PER_THREAD (16 << 20)
+#define TMI_DEFAULT_THREADS 4
 
 struct tmi_segment {
 	char *data;
@@ -91,6 +93,11 @@ static inline char *tmi_request_memory(const struct tmi_request *request)
 {
 	return (request->route == TM_IO_STAGED ? request->stage : request->segments->data) +
 	       request->done;
+}
+
+static inline size_t tmi_io_threads(const struct tm_io_opts *opts)
+{
+	return (size_t)MIN(opts->threads ?: TMI_DEFAULT_THREADS, TMI_MOST_THREADS);
 }
 
 static inline uint64_t tmi_range_size(const struct tm_file_range *range)
@@ -169,8 +176,5 @@ bool tmi_uring_run(struct tm_transfer *transfer);
 
 void tmi_threads_run_uncached(struct tm_transfer *transfer);
 void tmi_threads_run_buffered(struct tm_transfer *transfer);
-
-/* A thread that takes none of the process's signals. Returns as pthread_create() does. */
-int tmi_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 #endif
