@@ -215,7 +215,7 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 
 	pages = tmi_hole_pages(span);
 	/* A large heap grows by whole huge pages, which are several times cheaper to get and use. */
-	if (heap->committed >= 32 * HUGE_PAGE)
+	if (heap->committed >= 32 * HUGE_PAGE || tmi_bulk_threads)
 		spare = align_up(pages.start + bytes + spare, HUGE_PAGE) - pages.start - bytes;
 	spare = align_down(MIN(spare,
 			       MIN(ceiling - heap->committed, pages.end - pages.start) - bytes),

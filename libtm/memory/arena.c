@@ -7,6 +7,8 @@
 #define MOST_MAPPED_FACTOR 4
 #define SMALL_MAPPING ((uint64_t)6 << 20) /* more than a small block ever commits */
 
+__thread unsigned int tmi_bulk_threads __attribute__((tls_model("initial-exec")));
+
 const char *tm_backend_name(enum tm_backend backend)
 {
 	static const char *const names[] = {

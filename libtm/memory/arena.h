@@ -57,6 +57,12 @@ struct tmi_backend {
 
 extern const struct tmi_backend tmi_backend_tm, tmi_backend_memfd, tmi_backend_dma_heap;
 
+/*
+ * Not 0 while this thread allocates for a large job, such as a model's weights. Heaps then grow by
+ * whole huge pages, and up to this many threads may fetch them.
+ */
+extern __thread unsigned int tmi_bulk_threads __attribute__((tls_model("initial-exec")));
+
 static inline bool tmi_arena_opts_are_fixed(const struct tm_allocator_opts *opts)
 {
 	return opts->flags & (TM_MEMORY_CONTIGUOUS | TM_MEMORY_WRITE_COMBINED) || opts->region;

@@ -6,11 +6,13 @@
 #include <sys/mman.h>
 
 #include "libtm/base/error.h"
+#include "libtm/base/thread.h"
 #include "libtm/memory/arena.h"
 #include "libtm/memory/dmabuf.h"
 #include "libtm/memory/node.h"
 
 #define UDMABUF_PATH "/dev/udmabuf"
+#define BYTES_PER_THREAD (8 << 20)
 
 static int open_arena(struct tmi_arena *arena, const struct tm_allocator_opts *opts)
 {
@@ -50,27 +52,42 @@ static int decommit(struct tmi_arena *arena, size_t offset, size_t size)
 	return 0;
 }
 
+struct prefetch {
+	const struct tmi_arena *arena;
+	size_t huge, end;
+	_Atomic size_t next;
+};
+
 /*
  * Most systems give a memfd no huge pages unless it asks in this way, which needs Linux 6.1 and
  * one page to be there. A refusal only costs speed.
  */
-static void commit_huge_pages(const struct tmi_arena *arena, size_t offset, size_t size)
+static void prefetch_pages(void *argument, size_t thread)
 {
-	const size_t page = (size_t)getpagesize(), huge = page * page / 8;
+	struct prefetch *const job = argument;
+	bool collapse = !(job->arena->capabilities & TM_CAN_EXPORT);
 
-	for (size_t at = (size_t)align_up(offset, huge); at + huge <= offset + size; at += huge)
-		if (madvise(arena->base + at, page, MADV_POPULATE_WRITE) ||
-		    madvise(arena->base + at, huge, MADV_COLLAPSE))
-			break;
+	(void)thread;
+	for (size_t at; (at = atomic_fetch_add(&job->next, job->huge)) < job->end;) {
+		char *const start = job->arena->base + at;
+
+		collapse = collapse && !fallocate(job->arena->fd, 0, (off_t)at, 1) &&
+			   !madvise(start, job->huge, MADV_COLLAPSE);
+		if (!collapse && madvise(start, job->huge, MADV_POPULATE_WRITE))
+			return;
+	}
 }
 
 /* Through the mapping, so that the pages obey its advice and are entered in the page tables. */
 static int commit(struct tmi_arena *arena, size_t offset, size_t size)
 {
+	const size_t page = (size_t)getpagesize(), huge = page * page / 8;
+	struct prefetch job = { arena, huge, (size_t)align_down(offset + size, huge),
+				(size_t)align_up(offset, huge) };
 	int error;
 
-	if (!(arena->capabilities & TM_CAN_EXPORT))
-		commit_huge_pages(arena, offset, size);
+	tmi_threads_share(prefetch_pages, &job,
+			  tmi_threads_for_cpus(MIN(tmi_bulk_threads, size / BYTES_PER_THREAD)));
 	if (!madvise(arena->base + offset, size, MADV_POPULATE_WRITE))
 		return 0;
 	/* Before Linux 5.14 there is no such advice, and pages come when they are touched. */

@@ -3,6 +3,7 @@
 #include <libtm/tensor_file.h>
 #include <libtm/tm.h>
 
+#include "libtm/base/thread.h"
 #include "libtm/base/util.h"
 #include "tests/common/scratch.h"
 #include "tests/common/test.h"
@@ -178,6 +179,63 @@ TEST_F(model, a_large_model_loads_or_says_that_memory_ran_out)
 	ASSERT_OK(LOAD(NULL, self->count));
 	for (size_t i = 0; i < self->count; i++)
 		EXPECT_TRUE(holds(self->loaded[i], self->saved[i]));
+}
+
+static uint64_t committed(struct tm_allocator *allocator)
+{
+	TM_OPTS(tm_allocator_stats, stats);
+
+	return tm_allocator_stats(allocator, &stats) ? 0 : stats.committed;
+}
+
+TEST_F(model, memory_comes_in_whole_huge_pages_only_during_a_large_load)
+{
+	const uint64_t huge = 2 << 20;
+
+	for (enum tm_type type = TM_I32; type <= TM_F32; type++)
+		ADD(tm_type_name(type), type, TM_PLAIN, TM_DIMS(200003));
+	SAVE_AND_OPEN(NULL);
+	ASSERT_OK(LOAD(NULL, 1));
+	EXPECT_LT(committed(self->opts.allocator), huge);
+	drop(self->loaded);
+	ASSERT_OK(LOAD(NULL, self->count));
+	EXPECT_EQ(0, committed(self->opts.allocator) % huge);
+	tm_allocator_free(self->opts.allocator, tm_allocator_malloc(self->opts.allocator, 3000000));
+	EXPECT_NE(0, committed(self->opts.allocator) % huge);
+}
+
+static uint64_t cpu_ns(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+/* To within a microsecond or so. */
+static int64_t cpu_ns_of_other_threads(void)
+{
+	const uint64_t all = cpu_ns(CLOCK_PROCESS_CPUTIME_ID);
+
+	return (int64_t)(all - cpu_ns(CLOCK_THREAD_CPUTIME_ID));
+}
+
+/* The read itself is too short for a second thread. */
+TEST_F(model, threads_share_the_fetching_of_a_large_tensors_pages)
+{
+	const TM_OPTS(tm_allocator_opts, memfd, .backend = TM_BACKEND_MEMFD);
+	const TM_OPTS(tm_io_opts, buffered, .route = TM_IO_BUFFERED);
+	int64_t before;
+
+	ADD("large", TM_U8, TM_PLAIN, TM_DIMS(17000003));
+	SAVE_AND_OPEN(NULL);
+	tm_allocator_destroy(self->opts.allocator);
+	ASSERT_OK(tm_allocator_create(&memfd, &self->opts.allocator));
+	self->opts.io = &buffered;
+	before = cpu_ns_of_other_threads();
+	ASSERT_OK(LOAD(NULL, 1));
+	EXPECT_TRUE(holds(self->loaded[0], self->saved[0]));
+	EXPECT_TRUE(tmi_threads_for_cpus(2) < 2 || cpu_ns_of_other_threads() - before > 5000);
 }
 
 struct progress {

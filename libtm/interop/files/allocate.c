@@ -3,7 +3,10 @@
 #include "libtm/interop/files/tensor_file.h"
 #include "libtm/interop/io/transfer.h"
 
+#define WORTH_HUGE_PAGES (4 << 20)
 #define WORTH_A_THREAD (32 << 20)
+/* Waking the reader for each of many small tensors would cost more than they do. */
+#define WORTH_WAKING (2 << 20)
 
 static void free_block(void *data, void *allocator)
 {
@@ -77,13 +80,20 @@ static int allocate(const struct tmi_supply *supply, size_t index)
 static void *allocate_ahead(void *argument)
 {
 	struct tmi_supply *const supply = argument;
+	uint64_t bytes = 0;
 
-	for (size_t i = 0; i < supply->count; i++) {
-		/* Whoever awaits the item tries again, and so gets the message. */
-		if (!supply->stopped && allocate(supply, i))
-			supply->stopped = true;
-		sem_post(&supply->passed);
+	tmi_bulk_threads = supply->bulk_threads;
+	/* After a failure, whoever awaits the item tries again, and so gets the message. */
+	for (size_t i = 0; i < supply->count && !supply->stopped && !allocate(supply, i); i++) {
+		bytes += supply->items[i].to.size;
+		if (bytes >= WORTH_WAKING) {
+			bytes = 0;
+			supply->passed = i + 1;
+			sem_post(&supply->news);
+		}
 	}
+	supply->passed = supply->count;
+	sem_post(&supply->news);
 	return NULL;
 }
 
@@ -91,24 +101,25 @@ void tmi_supply_begin(struct tmi_supply *supply, const struct tmi_series *series
 		      const struct tmi_item *items, size_t count)
 {
 	*supply = (struct tmi_supply){ .file = series->file, .items = items, .count = count };
-	sem_init(&supply->passed, 0, 0);
+	if (series->total >= WORTH_HUGE_PAGES)
+		supply->bulk_threads = (unsigned int)tmi_io_threads(&series->opts);
+	tmi_bulk_threads = supply->bulk_threads;
+	sem_init(&supply->news, 0, 0);
 	supply->threaded = count > 1 && series->total >= WORTH_A_THREAD &&
 			   series->opts.threads != 1;
 	if (supply->threaded && tmi_thread_start(&supply->thread, allocate_ahead, supply))
 		supply->threaded = false;
 }
 
-bool tmi_supply_has(struct tmi_supply *supply, size_t index)
+bool tmi_supply_has(const struct tmi_supply *supply, size_t index)
 {
-	while (supply->threaded && supply->known <= index && !sem_trywait(&supply->passed))
-		supply->known++;
-	return !supply->threaded || supply->known > index;
+	return !supply->threaded || supply->passed > index;
 }
 
 int tmi_supply_await(struct tmi_supply *supply, size_t index)
 {
 	while (!tmi_supply_has(supply, index))
-		supply->known += !sem_wait(&supply->passed);
+		sem_wait(&supply->news);
 	return allocate(supply, index);
 }
 
@@ -117,5 +128,6 @@ void tmi_supply_end(struct tmi_supply *supply)
 	supply->stopped = true;
 	if (supply->threaded)
 		pthread_join(supply->thread, NULL);
-	sem_destroy(&supply->passed);
+	sem_destroy(&supply->news);
+	tmi_bulk_threads = 0;
 }

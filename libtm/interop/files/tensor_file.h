@@ -35,11 +35,12 @@ struct tmi_supply {
 	const struct tm_file *file;
 	const struct tmi_item *items;
 	size_t count;
+	unsigned int bulk_threads;
 	bool threaded;
 	pthread_t thread;
 	_Atomic bool stopped;
-	sem_t passed; /* once for each item that the thread has finished with */
-	size_t known; /* how many of those the reader has taken */
+	_Atomic size_t passed; /* how many items the thread has finished with */
+	sem_t news; /* of that */
 };
 
 /* allocate.c */
@@ -48,7 +49,7 @@ void tmi_supply_begin(struct tmi_supply *supply, const struct tmi_series *series
 		      const struct tmi_item *items, size_t count);
 
 /* Whether tmi_supply_await() would not have to wait for the thread. */
-bool tmi_supply_has(struct tmi_supply *supply, size_t index);
+bool tmi_supply_has(const struct tmi_supply *supply, size_t index);
 int tmi_supply_await(struct tmi_supply *supply, size_t index);
 void tmi_supply_end(struct tmi_supply *supply);
 

@@ -64,8 +64,8 @@ void tmi_threads_run_uncached(struct tm_transfer *transfer)
 void tmi_threads_run_buffered(struct tm_transfer *transfer)
 {
 	/* Writers to one file would only queue for its lock. */
-	const uint64_t useful =
-		transfer->write ? 1 : transfer->buffered.bytes / TMI_BYTES_PER_THREAD;
+	const uint64_t useful = transfer->write ? 1 :
+						  transfer->buffered.bytes / TMI_BYTES_PER_THREAD;
 
 	tmi_threads_share(work_buffered, transfer,
 			  tmi_threads_for_cpus(count_workers(transfer, useful)));
