@@ -365,15 +365,17 @@ static int finish_share(int err, struct tm_tensor *tensor, struct end *src, bool
 
 int tm_tensor_share_data(struct tm_tensor *tensor, void *data, size_t size, bool *copied)
 {
+	const struct tm_source source = tm_source_host(data, size);
 	struct end raw = { .data = data };
 	struct tm_desc scratch;
 	int err = describe_raw(tensor, size, &scratch, &raw);
 
 	if (err)
 		return err;
-	err = check_shareable(tensor, raw.desc);
+	if (raw.desc != &tensor->desc)
+		err = check_shareable(tensor, raw.desc);
 	if (!err)
-		err = tm_tensor_import(tensor, tm_source_host(data, size));
+		err = tmi_tensor_import(tensor, &source);
 	return finish_share(err, tensor, &raw, copied);
 }
 

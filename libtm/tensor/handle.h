@@ -4,6 +4,7 @@
 #define LIBTM_TENSOR_HANDLE_H
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "libtm/tensor/tensor.h"
 
@@ -28,6 +29,13 @@ static inline struct tm_tensor *tmi_handle_take(void)
 	tmi_spare_handles.first = handle->parent;
 	tmi_spare_handles.room++;
 	return handle;
+}
+
+/* All that must start as zeros for it to be mapped as a view. */
+static inline void tmi_handle_clear(struct tm_tensor *handle)
+{
+	memset(handle, 0, offsetof(struct tm_tensor, storage));
+	handle->quiet.count = 0;
 }
 
 static inline void tmi_handle_give(struct tm_tensor *handle)

@@ -104,12 +104,17 @@ int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage)
 	return 0;
 }
 
-int tm_tensor_import(struct tm_tensor *tensor, struct tm_source source)
+int tmi_tensor_import(struct tm_tensor *tensor, const struct tm_source *source)
 {
 	struct tmi_storage storage;
-	const int err = open_source(tensor, &source, &storage);
+	const int err = open_source(tensor, source, &storage);
 
 	return err ? err : tmi_tensor_cover(tensor, &storage);
+}
+
+int tm_tensor_import(struct tm_tensor *tensor, struct tm_source source)
+{
+	return tmi_tensor_import(tensor, &source);
 }
 
 void tmi_tensor_uncover(struct tm_tensor *root)

@@ -7,8 +7,6 @@
 #ifndef LIBTM_TENSOR_LOAN_H
 #define LIBTM_TENSOR_LOAN_H
 
-#include <string.h>
-
 #include "libtm/tensor/handle.h"
 
 /* The tensor is this process's, and its shape is known. */
@@ -20,7 +18,7 @@ static inline int tmi_loan_begin(struct tm_tensor *tensor, enum tm_access access
 
 	if (unlikely(!loan))
 		return tmi_fail_nomem();
-	memset(loan, 0, offsetof(struct tm_tensor, storage));
+	tmi_handle_clear(loan);
 	loan->parent = tensor;
 	loan->offset = tensor->offset;
 	loan->root = tensor->root;

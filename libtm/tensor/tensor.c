@@ -56,12 +56,11 @@ static inline void init_handle(struct tm_tensor *tensor, uint32_t generation,
 			       struct tm_tensor *root)
 {
 	/* In two parts, as GCC clears more than 80 bytes with a slow string instruction. */
-	memset(tensor, 0, offsetof(struct tm_tensor, storage));
+	tmi_handle_clear(tensor);
 	tensor->storage = (struct tmi_storage){ 0 };
 	atomic_init(&tensor->counts, 1);
 	tensor->generation = generation;
 	tensor->root = root;
-	tensor->quiet.count = 0;
 }
 
 static int set_requirements(struct tm_tensor *tensor, const struct tm_requirements *requirements)

@@ -257,6 +257,9 @@ static inline uint32_t tmi_import_sources_of(uint64_t flags)
 	       (flags & TM_TENSOR_NO_DMABUF_IMPORT ? 0 : TM_SOURCE_DMABUF);
 }
 
+/* Spares its caller the copy of a source that it has just made, which stalls the processor. */
+int tmi_tensor_import(struct tm_tensor *tensor, const struct tm_source *source);
+
 /* Puts new storage, which it takes, in place of the root's import or over its own. */
 int tmi_tensor_cover(struct tm_tensor *root, struct tmi_storage *storage);
 

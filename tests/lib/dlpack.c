@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Lifetimes and refusals. tests/runtimes/dlpack.sh checks the structs against NumPy. */
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <libtm/dlpack.h>
@@ -151,6 +152,22 @@ TEST(a_loan_keeps_others_off_memory_that_is_shared_later)
 	tm_tensor_unref(row);
 	ASSERT_OK(tm_tensor_deallocate(tensor));
 	tm_tensor_unref(tensor);
+}
+
+TEST(a_loan_keeps_devices_off_memory_that_they_have_used_before)
+{
+	const struct tm_use use = { tensor_of(NULL, BYTES(64)), TM_WRITE };
+	struct DLManagedTensorVersioned *managed;
+
+	mallopt(M_PERTURB, 1); /* a loan's handle is only partly filled in */
+	for (int round = 0; round < 2; round++) {
+		ASSERT_OK(tm_device_begin(NULL, &use, 1, TM_NO_WAIT));
+		ASSERT_OK(tm_device_end(NULL, &use, 1));
+		ASSERT_OK(tm_tensor_to_dlpack(use.tensor, TM_READ, TM_NO_WAIT, &managed));
+		EXPECT_FAILS(EAGAIN, "mapped", tm_device_begin(NULL, &use, 1, TM_NO_WAIT));
+		managed->deleter(managed);
+	}
+	tm_tensor_unref(use.tensor);
 }
 
 static int round_trip(struct tm_desc desc)

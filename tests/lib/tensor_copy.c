@@ -119,6 +119,32 @@ TEST(tensors_copy_with_options_or_a_prepared_conversion)
 	UNREF(src, dst, same, other);
 }
 
+TEST(a_conversion_into_existing_storage_keeps_the_same_rules)
+{
+	struct tm_tensor *src = planar_tensor(), *dst = tensor_of(NULL, INTERLEAVED);
+	const struct tm_use use = { src, TM_READ };
+	struct tm_conversion *conversion;
+
+	ASSERT_OK(
+		tm_conversion_create(tm_tensor_desc(src), tm_tensor_desc(dst), NULL, &conversion));
+	/* First they are private, and then a device has had one. */
+	for (int round = 0; round < 2; round++) {
+		fill_tensor(dst, 0);
+		ASSERT_OK(tm_tensor_convert(dst, src, conversion));
+		EXPECT_TRUE(stores(dst, interleaved));
+		fill_tensor(dst, 0);
+		ASSERT_OK(tm_tensor_copy(dst, src, NULL));
+		EXPECT_TRUE(stores(dst, interleaved));
+		ASSERT_OK(tm_tensor_set_constant(dst, true));
+		EXPECT_EQ(-EACCES, tm_tensor_convert(dst, src, conversion));
+		ASSERT_OK(tm_tensor_set_constant(dst, false));
+		ASSERT_OK(tm_device_begin(NULL, &use, 1, TM_NO_WAIT) ?:
+								       tm_device_end(NULL, &use, 1));
+	}
+	tm_conversion_destroy(conversion);
+	UNREF(src, dst);
+}
+
 TEST(overlap_gives_the_right_result_or_an_error)
 {
 	struct tm_tensor *root = tensor_of(NULL, BYTES(2, 4)), *left, *middle, *right;
