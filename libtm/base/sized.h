@@ -34,6 +34,15 @@ static inline int tmi_sized_write_bytes(void *theirs, const void *ours, size_t o
 #define tmi_sized_read(ours, theirs) \
 	tmi_sized_read_bytes(ours, sizeof(*(ours)), 1 ? (theirs) : (ours))
 
+/* The same, but a struct of our own size is read where it is. Else `*theirs` is set to `spare`. */
+#define tmi_sized_borrow(spare, theirs)                                       \
+	({                                                                    \
+		const __typeof__(*(spare)) *const given_ = *(theirs);         \
+		likely(given_ && given_->struct_size == sizeof(*given_)) ?    \
+			0 :                                                   \
+			(*(theirs) = (spare), tmi_sized_read(spare, given_)); \
+	})
+
 /* Fills the caller's struct as far as its struct_size goes. */
 #define tmi_sized_write(theirs, ours) \
 	tmi_sized_write_bytes(theirs, 1 ? (ours) : (theirs), sizeof(*(ours)))

@@ -181,30 +181,36 @@ int tmi_desc_check_known_fully(const struct tm_desc *desc)
 /* Whether all but the quantisation is valid, where no stride is negative and nothing is empty. */
 static bool has_simple_layout(const struct tm_desc *desc)
 {
-	int64_t extent, count = 1, reach;
+	int64_t extent = tmi_desc_usual_element(desc), count = 1, signs = 0, reach;
 
-	if (!tmi_desc_has_usual_header(desc) || desc->reserved1[0] || desc->reserved1[1])
+	if (!extent || desc->reserved1[0] | desc->reserved1[1])
 		return false;
-	extent = tmi_type_bits[desc->type] / 8;
-	for (int axis = 0; axis < desc->rank; axis++)
-		if (desc->dims[axis] <= 0 || desc->strides[axis] < 0 ||
-		    __builtin_mul_overflow(count, desc->dims[axis], &count) ||
-		    __builtin_mul_overflow(desc->dims[axis] - 1, desc->strides[axis], &reach) ||
-		    __builtin_add_overflow(extent, reach, &extent))
+	for_each_axis(axis, desc->rank) {
+		const int64_t last = (int64_t)((uint64_t)desc->dims[axis] - 1);
+
+		signs |= desc->dims[axis] | last | desc->strides[axis];
+		if (unlikely(__builtin_mul_overflow(count, desc->dims[axis], &count)) ||
+		    unlikely(__builtin_mul_overflow(last, desc->strides[axis], &reach)) ||
+		    unlikely(__builtin_add_overflow(extent, reach, &extent)))
 			return false;
-	return (uint64_t)extent <= desc->size && desc->size <= INT64_MAX;
+	}
+	return signs >= 0 && (uint64_t)extent <= desc->size && desc->size <= INT64_MAX;
+}
+
+/* `otherwise` is the full check. */
+static int check_simple(const struct tm_desc *desc, int (*otherwise)(const struct tm_desc *))
+{
+	if (!has_simple_layout(desc))
+		return otherwise(desc);
+	return tmi_desc_has_blank_tail(desc) ? 0 : check_quant(desc);
 }
 
 int tmi_desc_check_unusual(const struct tm_desc *desc)
 {
-	if (!has_simple_layout(desc))
-		return tmi_desc_check_known_fully(desc);
-	return tmi_desc_has_blank_tail(desc) ? 0 : check_quant(desc);
+	return check_simple(desc, tmi_desc_check_known_fully);
 }
 
 int tm_desc_check(const struct tm_desc *desc)
 {
-	if (likely(tmi_desc_usual_bytes(desc)))
-		return 0;
-	return has_simple_layout(desc) ? check_quant(desc) : check_fully(desc);
+	return likely(tmi_desc_usual_bytes(desc)) ? 0 : check_simple(desc, check_fully);
 }

@@ -75,17 +75,23 @@ static inline bool same_layout(const struct tm_desc *a, const struct tm_desc *b)
 	return true;
 }
 
-/* Of two that have the same layout, one check will do. */
-static inline bool are_both_usual(const struct tm_desc *a, const struct tm_desc *b)
+/* Of two that are the same, one check will do. */
+static ALWAYS_INLINE bool are_usual_twins(const struct tm_desc *a, const struct tm_desc *b)
 {
-	return tmi_desc_has_blank_tail(b) && tmi_desc_usual_bytes(a);
+	return likely(tmi_desc_is_identical(a, b)) && likely(tmi_desc_usual_bytes(a));
+}
+
+static __attribute__((noinline)) bool are_equal(const struct tm_desc *a, const struct tm_desc *b)
+{
+	return same_layout(a, b) && !tm_desc_check(a) && !tm_desc_check(b) &&
+	       tmi_desc_same_quant(a, b, a->quant.axis);
 }
 
 bool tm_desc_equal(const struct tm_desc *a, const struct tm_desc *b)
 {
-	return same_layout(a, b) &&
-	       (are_both_usual(a, b) || (!tm_desc_check(a) && !tm_desc_check(b) &&
-					 tmi_desc_same_quant(a, b, a->quant.axis)));
+	if (are_usual_twins(a, b))
+		return true;
+	return are_equal(a, b);
 }
 
 static __attribute__((noinline)) bool are_equivalent(const struct tm_desc *a,
@@ -107,7 +113,9 @@ static __attribute__((noinline)) bool are_equivalent(const struct tm_desc *a,
 
 bool tm_desc_equivalent(const struct tm_desc *a, const struct tm_desc *b)
 {
-	return (same_layout(a, b) && are_both_usual(a, b)) || are_equivalent(a, b);
+	if (are_usual_twins(a, b))
+		return true;
+	return are_equivalent(a, b);
 }
 
 /* The bytes that `count` adjacent elements take. */
@@ -139,7 +147,9 @@ static __attribute__((noinline)) bool is_dense(const struct tm_desc *desc)
 
 bool tm_desc_is_dense(const struct tm_desc *desc)
 {
-	return tmi_desc_usual_bytes(desc) || is_dense(desc);
+	if (likely(tmi_desc_usual_bytes(desc)))
+		return true;
+	return is_dense(desc);
 }
 
 bool tmi_desc_can_serve_as(const struct tm_desc *have, const struct tm_desc *want)

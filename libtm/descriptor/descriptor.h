@@ -7,6 +7,8 @@
 
 #include <libtm/desc.h>
 
+#include "libtm/base/error.h"
+#include "libtm/base/sized.h"
 #include "libtm/base/util.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -24,16 +26,28 @@
 		[TM_I4] = 4, [TM_U4] = 4,                                                       \
 	}
 
+/* Unrolled loops over the axes below `rank`, which take half the time of rolled ones. */
+#define for_each_axis(axis, rank) \
+	_Pragma("GCC unroll 8") for (int axis = 0; axis < TM_MAX_RANK; axis++) if (axis < (rank))
+#define for_each_axis_outwards(axis, rank)                                  \
+	_Pragma("GCC unroll 8") for (int axis = TM_MAX_RANK - 1; axis >= 0; \
+				     axis--) if (axis < (rank))
+
 struct tmi_format {
 	char axes[6]; /* a letter for each, with K spelt N */
 	int8_t rank;
+	int8_t height_axis; /* -1 if there is none */
 	uint8_t channel_block; /* axis 1 is stored in blocks of this */
 	uint8_t last_multiple; /* the last axis is padded to a multiple of this */
 	uint16_t unblocked_ranks; /* a bit for each rank that it can have with no axis in blocks */
+	uint16_t dense_ranks; /* and with no padding either */
 } __attribute__((aligned(16)));
 
-extern const struct tmi_format tmi_formats[TMI_FORMAT_COUNT] __attribute__((visibility("hidden")));
-extern const uint8_t tmi_type_bits[TMI_TYPE_COUNT] __attribute__((visibility("hidden")));
+/* The tables end in zeros, so that any five bits can index them. */
+#define TMI_TABLE_SIZE 32
+
+extern const struct tmi_format tmi_formats[TMI_TABLE_SIZE] __attribute__((visibility("hidden")));
+extern const uint8_t tmi_type_bits[TMI_TABLE_SIZE] __attribute__((visibility("hidden")));
 
 static inline bool tmi_type_is_float(enum tm_type type)
 {
@@ -94,13 +108,59 @@ static inline int tmi_ascii_upper(char letter)
 	return letter >= 'a' && letter <= 'z' ? letter - 'a' + 'A' : letter;
 }
 
-/* In pieces: a struct this large would be cleared by a slow string instruction. */
-static inline void tmi_desc_clear(struct tm_desc *desc)
+/* The first four bytes of a descriptor. They are read as one word, and so must be written as one. */
+static inline uint32_t tmi_desc_head(enum tm_type type, enum tm_format format, int rank,
+				     enum tm_gaps gaps)
 {
-	memset(desc, 0, offsetof(struct tm_desc, dims));
+	return type | format << 8 | (uint32_t)(uint8_t)rank << 16 | (uint32_t)gaps << 24;
+}
+
+static inline uint32_t tmi_desc_head_of(const struct tm_desc *desc)
+{
+	uint32_t head;
+
+	memcpy(&head, desc, sizeof(head));
+	return head;
+}
+
+static inline void tmi_desc_set_head(struct tm_desc *desc, uint32_t head)
+{
+	memcpy(desc, &head, sizeof(head));
+}
+
+/* All else becomes 0. In pieces: a struct this large would be cleared by a slow instruction. */
+static inline void tmi_desc_start(struct tm_desc *desc, uint32_t head, uint8_t block,
+				  uint8_t block_axis)
+{
+	const uint64_t first = head | (uint64_t)(block | block_axis << 8) << 32;
+
+	memcpy(desc, &first, sizeof(first));
+	desc->size = 0;
 	memset(desc->dims, 0, sizeof(desc->dims));
 	memset(desc->strides, 0, sizeof(desc->strides));
 	memset(&desc->quant, 0, sizeof(*desc) - offsetof(struct tm_desc, quant));
+}
+
+/* Whether writing the descriptor could change an argument. */
+static inline bool tmi_desc_holds(const struct tm_desc *desc, const void *argument)
+{
+	return (uintptr_t)argument - (uintptr_t)desc < sizeof(*desc);
+}
+
+/* Byte for byte, so descriptors that are equal need not be identical. Neither is checked. */
+static inline bool tmi_desc_is_identical(const struct tm_desc *a, const struct tm_desc *b)
+{
+	uint32_t __attribute__((vector_size(16))) x, y, differences = { 0 };
+	uint64_t halves[2];
+
+#pragma GCC unroll 12
+	for (size_t at = 0; at < sizeof(*a); at += sizeof(x)) {
+		memcpy(&x, (const char *)a + MIN(at, sizeof(*a) - sizeof(x)), sizeof(x));
+		memcpy(&y, (const char *)b + MIN(at, sizeof(*b) - sizeof(y)), sizeof(y));
+		differences |= x ^ y;
+	}
+	memcpy(halves, &differences, sizeof(halves));
+	return !(halves[0] | halves[1]);
 }
 
 /* The part of tm_desc_check() that comes before a layout can be worked out. */
@@ -108,16 +168,21 @@ int tmi_check_shape(enum tm_type type, enum tm_format format, int rank, const in
 
 __attribute__((cold)) int tmi_fail_too_large(int rank, const int64_t *dims);
 
-/* Whether the first eight bytes are valid, with whole-byte elements, a known rank and no blocks. */
-static inline bool tmi_desc_has_usual_header(const struct tm_desc *desc)
+/*
+ * The bytes of an element, if they are whole and the first eight bytes are valid, with a known rank
+ * and no blocks. Otherwise 0.
+ */
+static inline unsigned int tmi_desc_usual_element(const struct tm_desc *desc)
 {
-	uint64_t header;
+	const uint32_t allowed =
+		tmi_desc_head(TMI_TABLE_SIZE - 1, TMI_TABLE_SIZE - 1, 15, TM_GAPS_FOREIGN);
+	uint32_t blocks;
 
-	memcpy(&header, desc, sizeof(header));
-	return header >> (8 * offsetof(struct tm_desc, gaps) + 1) == 1 << 7 &&
-	       desc->type - 1u < TM_F8E5M2 && desc->format < TMI_FORMAT_COUNT &&
-	       (uint8_t)desc->rank <= TM_MAX_RANK &&
-	       tmi_formats[desc->format].unblocked_ranks >> desc->rank & 1;
+	memcpy(&blocks, &desc->block, sizeof(blocks));
+	if (unlikely((tmi_desc_head_of(desc) & ~allowed) | (blocks ^ 1)) ||
+	    unlikely(!(tmi_formats[desc->format].unblocked_ranks >> desc->rank & 1)))
+		return 0;
+	return tmi_type_bits[desc->type] / 8U;
 }
 
 /* Whether the quantisation and the reserved words are all zeros. */
@@ -135,18 +200,18 @@ static inline bool tmi_desc_has_blank_tail(const struct tm_desc *desc)
  * The bytes that the elements of the usual descriptor take: one that is valid, dense and not
  * quantised. 0 for any other. A negative dimension counts as a huge one.
  */
-static inline uint64_t tmi_desc_usual_bytes(const struct tm_desc *desc)
+static ALWAYS_INLINE uint64_t tmi_desc_usual_bytes(const struct tm_desc *desc)
 {
-	uint64_t run;
+	uint64_t run = tmi_desc_usual_element(desc);
 
-	if (unlikely(!tmi_desc_has_usual_header(desc) || !tmi_desc_has_blank_tail(desc)))
+	if (unlikely(!run) || unlikely(!tmi_desc_has_blank_tail(desc)))
 		return 0;
-	run = tmi_type_bits[desc->type] / 8U;
-	for (size_t axis = (uint8_t)desc->rank; axis--;)
-		if (unlikely((uint64_t)desc->strides[axis] != run ||
-			     __builtin_mul_overflow(run, (uint64_t)desc->dims[axis], &run)))
+	for_each_axis_outwards(axis, desc->rank) {
+		if (unlikely((uint64_t)desc->strides[axis] != run) ||
+		    unlikely(__builtin_mul_overflow(run, (uint64_t)desc->dims[axis], &run)))
 			return 0;
-	return likely(run <= desc->size && desc->size <= INT64_MAX) ? run : 0;
+	}
+	return likely(run <= desc->size) && likely(desc->size <= INT64_MAX) ? run : 0;
 }
 
 /* tm_desc_check(), and -ENODATA unless the shape is known. It takes no short cut. */
@@ -197,15 +262,15 @@ static inline bool tmi_desc_is_one_run(const struct tm_desc *desc)
 {
 	uint64_t run = tmi_type_bits[desc->type] / 8U;
 
-	for (int axis = desc->rank - 1; axis >= 0; axis--) {
-		if ((uint64_t)desc->strides[axis] != run)
+	for_each_axis_outwards(axis, desc->rank) {
+		if (unlikely((uint64_t)desc->strides[axis] != run))
 			return false;
 		run *= (uint64_t)desc->dims[axis];
 	}
 	return run && run == desc->size && desc->block == 1;
 }
 
-/* As the public calls, but `view` is not `desc`, and is overwritten even when they fail. */
+/* As the public calls. */
 int tmi_desc_slice(const struct tm_desc *desc, const int64_t *origin, const int64_t *dims,
 		   struct tm_desc *view, uint64_t *offset);
 int tmi_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims,
@@ -213,7 +278,12 @@ int tmi_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims,
 int tmi_desc_permute(const struct tm_desc *desc, const int *order, struct tm_desc *view);
 
 /* The axis whose steps are rows, or -1 if the whole tensor is one row. */
-int tmi_desc_row_axis(const struct tm_desc *desc);
+static inline int tmi_desc_row_axis(const struct tm_desc *desc)
+{
+	const int height = tmi_formats[desc->format].height_axis;
+
+	return height >= 0 ? height : MAX(desc->rank - 2, -1);
+}
 
 /*
  * Whether memory laid out as `have` can be used as `want` with no copy: they are equivalent,
@@ -221,11 +291,20 @@ int tmi_desc_row_axis(const struct tm_desc *desc);
  */
 bool tmi_desc_can_serve_as(const struct tm_desc *have, const struct tm_desc *want);
 
-/* Sets strides, gaps and size from the other fields, with rows padded as asked. */
+/* Sets strides, gaps and size from the other fields, with rows padded as asked, or fails and sets none. */
 int tmi_desc_lay_out(struct tm_desc *desc, uint64_t row_multiple, uint64_t height_multiple);
 
-/* Copies a caller's requirements, which may be NULL, and checks them. */
-int tmi_requirements_read(struct tm_requirements *ours, const struct tm_requirements *theirs);
+/* Checks a caller's requirements, which may be NULL, as tmi_sized_borrow() reads them. */
+static inline int tmi_requirements_borrow(struct tm_requirements *spare,
+					  const struct tm_requirements **rules)
+{
+	const int err = tmi_sized_borrow(spare, rules);
+
+	if (!err && unlikely((*rules)->alignment & ((*rules)->alignment - 1)))
+		return tmi_fail(EINVAL, "an alignment of %llu is not a power of two",
+				(unsigned long long)(*rules)->alignment);
+	return err;
+}
 
 /* Finds a name, in any letter case, or fails with a list of them. Only names[0] may be NULL. */
 int tmi_parse_name(const char *what, const char *const *names, unsigned int count, const char *name,

@@ -5,40 +5,56 @@
 #include "libtm/base/error.h"
 #include "libtm/descriptor/descriptor.h"
 
+static __attribute__((noinline)) uint64_t padded_steps(const struct tm_desc *desc, int axis)
+{
+	const unsigned int multiple = tmi_formats[desc->format].last_multiple;
+	const unsigned int block = tmi_desc_block_of(desc, axis);
+	const uint64_t steps = tmi_desc_steps(desc, axis);
+
+	return axis == desc->rank - 1 && multiple > block ? align_up(steps, multiple / block) :
+							    steps;
+}
+
 int tmi_desc_lay_out(struct tm_desc *desc, uint64_t row_multiple, uint64_t height_multiple)
 {
-	const bool padded = row_multiple > 1 || height_multiple > 1;
-	const int row_axis = padded ? tmi_desc_row_axis(desc) : TM_MAX_RANK;
+	const int rank = desc->rank, row_axis = tmi_desc_row_axis(desc);
 	const unsigned int last_multiple = tmi_formats[desc->format].last_multiple;
+	const bool is_grouped = (desc->block | last_multiple) > 1;
 	uint64_t stride = tmi_desc_block_size(desc);
+	int64_t before[TM_MAX_RANK];
 	bool empty = false;
 
-	desc->gaps = TM_GAPS_PADDING;
-	for (int axis = desc->rank - 1; axis >= 0; axis--) {
-		const unsigned int block = tmi_desc_block_of(desc, axis);
-		uint64_t steps = tmi_desc_steps(desc, axis);
+	memcpy(before, desc->strides, sizeof(before));
+	for_each_axis_outwards(axis, rank) {
+		uint64_t steps = (uint64_t)desc->dims[axis];
 
-		empty |= !steps;
-		if (axis == desc->rank - 1 && last_multiple > block)
-			steps = align_up(steps, last_multiple / block);
+		if (unlikely(is_grouped))
+			steps = padded_steps(desc, axis);
 		if (axis == row_axis) {
 			stride = tmi_round_up(stride, row_multiple);
 			steps = tmi_round_up(steps, height_multiple);
 		}
 		desc->strides[axis] = (int64_t)stride;
-		stride = tmi_multiply(stride, MAX(steps, 1));
+		if (likely(steps))
+			stride = tmi_multiply(stride, steps);
+		else
+			empty = true;
 	}
 	if (row_axis < 0)
 		stride = tmi_multiply(tmi_round_up(stride, row_multiple), height_multiple);
 	/* A byte holds two 4-bit elements, so their count can overflow before the size does. */
-	if (stride > INT64_MAX || (stride > INT64_MAX / 2 && tmi_desc_count(desc) > INT64_MAX))
-		return tmi_fail_too_large(desc->rank, desc->dims);
+	if (stride > INT64_MAX || (stride > INT64_MAX / 2 && tmi_desc_count(desc) > INT64_MAX)) {
+		memcpy(desc->strides, before, sizeof(before));
+		return tmi_fail_too_large(rank, desc->dims);
+	}
+	tmi_desc_set_head(desc, tmi_desc_head(desc->type, desc->format, rank, TM_GAPS_PADDING));
 	desc->size = empty ? 0 : stride;
 	return 0;
 }
 
-static int init_in_general(struct tm_desc *desc, enum tm_type type, enum tm_format format, int rank,
-			   const int64_t *dims)
+static __attribute__((noinline)) int init_in_general(struct tm_desc *desc, enum tm_type type,
+						     enum tm_format format, int rank,
+						     const int64_t *dims)
 {
 	struct tm_desc made = { .type = type, .format = format, .rank = (int8_t)rank, .block = 1 };
 	int err = tmi_check_shape(type, format, rank, dims);
@@ -61,56 +77,71 @@ static int init_in_general(struct tm_desc *desc, enum tm_type type, enum tm_form
 	return err;
 }
 
+/* For whole-byte elements, and dimensions that are known to give a size. */
+static ALWAYS_INLINE void pack(struct tm_desc *desc, enum tm_type type, int rank,
+			       const int64_t *dims)
+{
+	uint64_t stride = tmi_type_bits[type] / 8U;
+
+	for_each_axis_outwards(axis, rank) {
+		const int64_t dim = dims[axis];
+
+		desc->dims[axis] = dim;
+		desc->strides[axis] = (int64_t)stride;
+		stride *= (uint64_t)dim;
+	}
+	desc->size = stride;
+}
+
 int tm_desc_init(struct tm_desc *desc, enum tm_type type, enum tm_format format, int rank,
 		 const int64_t *dims)
 {
-	uint64_t header, stride, count = 1;
+	uint64_t count = 1;
 
 	/* The usual descriptor is made for every tensor, so it is written in place and only once. */
 	if (unlikely(type - 1u >= TM_F8E5M2 || (unsigned int)format >= TMI_FORMAT_COUNT ||
-		     (unsigned int)rank > TM_MAX_RANK || !dims ||
-		     (uintptr_t)dims - (uintptr_t)desc < sizeof(*desc) ||
-		     (format && tmi_formats[format].rank != rank) ||
-		     tmi_formats[format].channel_block * tmi_formats[format].last_multiple != 1))
+		     (unsigned int)rank > TM_MAX_RANK || (!dims && rank) ||
+		     tmi_desc_holds(desc, dims) || !(tmi_formats[format].dense_ranks >> rank & 1)))
 		return init_in_general(desc, type, format, rank, dims);
-	for (int axis = 0; axis < rank; axis++)
-		count = tmi_multiply(count, (uint64_t)dims[axis]);
+	for_each_axis(axis, rank) {
+		if (unlikely(__builtin_mul_overflow(count, (uint64_t)dims[axis], &count)))
+			return init_in_general(desc, type, format, rank, dims);
+	}
 	if (unlikely((count - 1) >> 59))
 		return init_in_general(desc, type, format, rank, dims);
 
-	tmi_desc_clear(desc);
-	/* One store, as checks read these as one word. */
-	header = type | format << 8 | (unsigned int)rank << 16 |
-		 1ULL << 8 * offsetof(struct tm_desc, block);
-	memcpy(desc, &header, sizeof(header));
-	stride = tmi_type_bits[type] / 8;
-	for (int axis = rank - 1; axis >= 0; axis--) {
-		desc->dims[axis] = dims[axis];
-		desc->strides[axis] = (int64_t)stride;
-		stride *= (uint64_t)dims[axis];
-	}
-	desc->size = stride;
+	tmi_desc_start(desc, tmi_desc_head(type, format, rank, TM_GAPS_PADDING), 1, 0);
+	pack(desc, type, rank, dims);
 	return 0;
 }
 
-/* Dimensions that lie in the descriptor itself would send tm_desc_init() the long way. */
-static int lay_out_again(struct tm_desc *desc, enum tm_type type)
-{
-	int64_t dims[TM_MAX_RANK];
-
-	memcpy(dims, desc->dims, sizeof(dims));
-	return tm_desc_init(desc, type, desc->format, desc->rank, dims);
-}
-
-int tm_desc_set_type(struct tm_desc *desc, enum tm_type type)
+static __attribute__((noinline)) int set_any_type(struct tm_desc *desc, enum tm_type type)
 {
 	const struct tm_quant quant = desc->quant;
 	const bool same = type == desc->type;
-	const int err = tm_desc_check(desc) ?: lay_out_again(desc, type);
+	int64_t dims[TM_MAX_RANK];
+	int err;
 
+	/* Dimensions that lie in the descriptor itself would send tm_desc_init() the long way. */
+	memcpy(dims, desc->dims, sizeof(dims));
+	err = tm_desc_check(desc) ?: tm_desc_init(desc, type, desc->format, desc->rank, dims);
 	if (!err && same)
 		desc->quant = quant;
 	return err;
+}
+
+/* The strides of the usual descriptor only grow or shrink with its elements. */
+int tm_desc_set_type(struct tm_desc *desc, enum tm_type type)
+{
+	const uint64_t bytes = tmi_desc_usual_bytes(desc);
+	const int rank = desc->rank;
+
+	if (unlikely((bytes - 1) >> 59 || type - 1u >= TM_F8E5M2 ||
+		     !tmi_formats[desc->format].dense_ranks))
+		return set_any_type(desc, type);
+	tmi_desc_set_head(desc, tmi_desc_head(type, desc->format, rank, TM_GAPS_PADDING));
+	pack(desc, type, rank, desc->dims);
+	return 0;
 }
 
 int tm_desc_set_format(struct tm_desc *desc, enum tm_format format)

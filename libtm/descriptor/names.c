@@ -6,7 +6,7 @@
 #include "libtm/base/error.h"
 #include "libtm/descriptor/descriptor.h"
 
-const uint8_t tmi_type_bits[TMI_TYPE_COUNT] = TMI_TYPE_BITS;
+const uint8_t tmi_type_bits[TMI_TABLE_SIZE] = TMI_TYPE_BITS;
 
 static const char *const type_names[TMI_TYPE_COUNT] = {
 	[TM_BOOL] = "bool", [TM_I8] = "i8",	    [TM_U8] = "u8",	    [TM_I16] = "i16",
@@ -54,36 +54,39 @@ static const char *const format_names[TMI_FORMAT_COUNT] = {
 	[TM_CHW] = "CHW",
 };
 
-#define FORMAT(axes, channel_block, last_multiple)                    \
-	{                                                             \
-		axes, sizeof(axes) - 1, channel_block, last_multiple, \
-			((channel_block) == 1) << (sizeof(axes) - 1)  \
+#define RANK_BIT(axes) (1 << (sizeof(axes) - 1))
+#define FORMAT(axes, height_axis, channel_block, last_multiple)                     \
+	{                                                                           \
+		axes, sizeof(axes) - 1, height_axis, channel_block, last_multiple,  \
+			(channel_block) == 1 ? RANK_BIT(axes) : 0,                  \
+			(channel_block) * (last_multiple) == 1 ? RANK_BIT(axes) : 0 \
 	}
+#define ANY_RANK ((2 << TM_MAX_RANK) - 1)
 
-const struct tmi_format tmi_formats[TMI_FORMAT_COUNT] = {
-	[TM_PLAIN] = { "", 0, 1, 1, (2 << TM_MAX_RANK) - 1 },
-	[TM_NCHW] = FORMAT("NCHW", 1, 1),
-	[TM_NHWC] = FORMAT("NHWC", 1, 1),
-	[TM_NHWC4] = FORMAT("NHWC", 1, 4),
-	[TM_HWKC] = FORMAT("HWNC", 1, 1),
-	[TM_HWCK] = FORMAT("HWCN", 1, 1),
-	[TM_KCHW] = FORMAT("NCHW", 1, 1),
-	[TM_CKHW] = FORMAT("CNHW", 1, 1),
-	[TM_KHWC] = FORMAT("NHWC", 1, 1),
-	[TM_CHWK] = FORMAT("CHWN", 1, 1),
-	[TM_HW] = FORMAT("HW", 1, 1),
-	[TM_HW4] = FORMAT("HW", 1, 4),
-	[TM_NC] = FORMAT("NC", 1, 1),
-	[TM_NC4] = FORMAT("NC", 1, 4),
-	[TM_NC4HW4] = FORMAT("NCHW", 4, 1),
-	[TM_NC8HW8] = FORMAT("NCHW", 8, 1),
-	[TM_NC16HW16] = FORMAT("NCHW", 16, 1),
-	[TM_NCDHW] = FORMAT("NCDHW", 1, 1),
-	[TM_NDHWC] = FORMAT("NDHWC", 1, 1),
-	[TM_NWC] = FORMAT("NWC", 1, 1),
-	[TM_NCW] = FORMAT("NCW", 1, 1),
-	[TM_HWC] = FORMAT("HWC", 1, 1),
-	[TM_CHW] = FORMAT("CHW", 1, 1),
+const struct tmi_format tmi_formats[TMI_TABLE_SIZE] = {
+	[TM_PLAIN] = { "", 0, -1, 1, 1, ANY_RANK, ANY_RANK },
+	[TM_NCHW] = FORMAT("NCHW", 2, 1, 1),
+	[TM_NHWC] = FORMAT("NHWC", 1, 1, 1),
+	[TM_NHWC4] = FORMAT("NHWC", 1, 1, 4),
+	[TM_HWKC] = FORMAT("HWNC", 0, 1, 1),
+	[TM_HWCK] = FORMAT("HWCN", 0, 1, 1),
+	[TM_KCHW] = FORMAT("NCHW", 2, 1, 1),
+	[TM_CKHW] = FORMAT("CNHW", 2, 1, 1),
+	[TM_KHWC] = FORMAT("NHWC", 1, 1, 1),
+	[TM_CHWK] = FORMAT("CHWN", 1, 1, 1),
+	[TM_HW] = FORMAT("HW", 0, 1, 1),
+	[TM_HW4] = FORMAT("HW", 0, 1, 4),
+	[TM_NC] = FORMAT("NC", -1, 1, 1),
+	[TM_NC4] = FORMAT("NC", -1, 1, 4),
+	[TM_NC4HW4] = FORMAT("NCHW", 2, 4, 1),
+	[TM_NC8HW8] = FORMAT("NCHW", 2, 8, 1),
+	[TM_NC16HW16] = FORMAT("NCHW", 2, 16, 1),
+	[TM_NCDHW] = FORMAT("NCDHW", 3, 1, 1),
+	[TM_NDHWC] = FORMAT("NDHWC", 2, 1, 1),
+	[TM_NWC] = FORMAT("NWC", -1, 1, 1),
+	[TM_NCW] = FORMAT("NCW", -1, 1, 1),
+	[TM_HWC] = FORMAT("HWC", 0, 1, 1),
+	[TM_CHW] = FORMAT("CHW", 1, 1, 1),
 };
 
 unsigned int tm_type_bits(enum tm_type type)

@@ -5,7 +5,7 @@
 #include "libtm/base/error.h"
 #include "libtm/descriptor/pixel.h"
 
-struct tmi_plane_shape tmi_plane_shape(const struct tm_frame_desc *desc, unsigned int plane)
+inline struct tmi_plane_shape tmi_plane_shape(const struct tm_frame_desc *desc, unsigned int plane)
 {
 	const struct tmi_pixel_format *format = &tmi_pixel_formats[desc->format];
 	const uint32_t pairs = (desc->width + 1) / 2;
@@ -25,7 +25,7 @@ static uint32_t row_bytes(const struct tm_frame_desc *desc, unsigned int plane)
 	return shape.columns * shape.column_bytes;
 }
 
-uint64_t tmi_plane_extent(const struct tm_frame_desc *desc, unsigned int plane)
+inline uint64_t tmi_plane_extent(const struct tm_frame_desc *desc, unsigned int plane)
 {
 	return (uint64_t)(tmi_plane_shape(desc, plane).rows - 1) * desc->planes[plane].pitch +
 	       row_bytes(desc, plane);
@@ -36,24 +36,41 @@ static unsigned int planes_of(const struct tm_frame_desc *desc)
 	return tmi_pixel_formats[desc->format].planes;
 }
 
+static inline int check_sides(unsigned int format, uint32_t width, uint32_t height)
+{
+	if (format - 1 >= TMI_PIXEL_FORMAT_COUNT - 1U)
+		return tmi_fail(EINVAL, "the pixel format is %u: use an enum tm_pixel_format",
+				format);
+	if (((width - 1) | (height - 1)) >= TM_MAX_FRAME_SIDE)
+		return tmi_fail(EINVAL, "a frame of %ux%u: each side must be from 1 to %d", width,
+				height, TM_MAX_FRAME_SIDE);
+	return 0;
+}
+
+/* The format, the matrix, the range and reserved0, which are read and written as one. */
+static uint64_t head_of(const void *desc)
+{
+	uint64_t head;
+
+	memcpy(&head, desc, sizeof(head));
+	return head;
+}
+
+#define RESERVED_SHIFT (8 * offsetof(struct tm_frame_desc, reserved0))
+
 static inline int check_picture(const struct tm_frame_desc *desc)
 {
-	static const struct tm_frame_desc blank;
+	const int err = check_sides(desc->format, desc->width, desc->height);
 
-	if (desc->format - 1U >= TMI_PIXEL_FORMAT_COUNT - 1U)
-		return tmi_fail(EINVAL, "the pixel format is %u: use an enum tm_pixel_format",
-				desc->format);
-	if (desc->width - 1 >= TM_MAX_FRAME_SIDE || desc->height - 1 >= TM_MAX_FRAME_SIDE)
-		return tmi_fail(EINVAL, "a frame of %ux%u: each side must be from 1 to %d",
-				desc->width, desc->height, TM_MAX_FRAME_SIDE);
+	if (err)
+		return err;
 	if (desc->matrix > TM_MATRIX_BT2020)
 		return tmi_fail(EINVAL, "the colour matrix is %u: use an enum tm_colour_matrix",
 				desc->matrix);
 	if (desc->range > TM_RANGE_FULL)
 		return tmi_fail(EINVAL, "the colour range is %u: use an enum tm_colour_range",
 				desc->range);
-	if (memcmp(desc->reserved0, blank.reserved0, sizeof(blank.reserved0)) != 0 ||
-	    desc->reserved1[0] || desc->reserved1[1])
+	if (head_of(desc) >> RESERVED_SHIFT | desc->reserved1[0] | desc->reserved1[1])
 		return tmi_fail(EINVAL, "the frame descriptor's reserved fields are not zero");
 	return 0;
 }
@@ -163,7 +180,8 @@ static uint32_t least_pitch(const struct tm_frame_desc *desc)
 }
 
 /* For a checked picture, a pitch that holds its rows, and room for all of them. */
-static int lay_out(struct tm_frame_desc *desc, uint64_t pitch, uint64_t rows, uint64_t alignment)
+static ALWAYS_INLINE int lay_out(struct tm_frame_desc *desc, uint64_t pitch, uint64_t rows,
+				 uint64_t alignment)
 {
 	const unsigned int planes = planes_of(desc);
 	const bool apart = desc->format == TM_PIXEL_NV12M;
@@ -176,7 +194,8 @@ static int lay_out(struct tm_frame_desc *desc, uint64_t pitch, uint64_t rows, ui
 	desc->planes[0].pitch = (uint32_t)pitch;
 	desc->sizes[0] = end;
 	pitch >>= pitch_ratio(desc) - 1;
-	for (unsigned int i = 1; i < planes; i++) {
+#pragma GCC unroll 2
+	for (unsigned int i = 1; i < MIN(planes, TM_MAX_PLANES); i++) {
 		const uint64_t offset = apart ? 0 : align_up(end, alignment);
 
 		desc->planes[i] = (struct tm_plane){ offset, (uint32_t)pitch, apart };
@@ -203,35 +222,35 @@ int tm_frame_desc_set_pitch(struct tm_frame_desc *desc, uint32_t pitch, uint32_t
 int tm_frame_desc_init(struct tm_frame_desc *desc, enum tm_pixel_format format, uint32_t width,
 		       uint32_t height)
 {
-	const struct tm_frame_desc picture = { .format = (uint8_t)MIN((unsigned int)format,
-								      UINT8_MAX),
-					       .width = width,
-					       .height = height };
-	const int err = check_picture(&picture);
+	const int err = check_sides(MIN((unsigned int)format, UINT8_MAX), width, height);
+	const uint64_t head = format;
 
 	if (err)
 		return err;
-	memset(desc, 0, offsetof(struct tm_frame_desc, planes));
-	memset(desc->reserved1, 0, sizeof(desc->reserved1));
-	desc->format = picture.format;
+	memcpy(desc, &head, sizeof(head));
 	desc->width = width;
 	desc->height = height;
+	memset(desc->reserved1, 0, sizeof(desc->reserved1));
 	return lay_out(desc, least_pitch(desc), height, 1);
 }
 
-/* Rules that ask nothing become 1. */
-static int read_rules(const struct tm_frame_desc *desc, const struct tm_requirements *theirs,
-		      struct tm_requirements *rules)
+/* The rules for a layout. Those that ask nothing are 1. */
+struct rules {
+	uint64_t alignment, row_multiple, height_multiple, min_size;
+};
+
+static ALWAYS_INLINE int read_rules(const struct tm_frame_desc *desc,
+				    const struct tm_requirements *asked, struct rules *rules)
 {
-	const int err = tmi_requirements_read(rules, theirs) ?: tm_frame_desc_check(desc);
+	struct tm_requirements spare;
+	const int err = tmi_requirements_borrow(&spare, &asked) ?: tm_frame_desc_check(desc);
 
 	if (err)
 		return err;
-	if ((rules->row_multiple | rules->height_multiple) > INT64_MAX)
+	if ((asked->row_multiple | asked->height_multiple) > INT64_MAX)
 		return tmi_fail(EOVERFLOW, "the row or height multiple overflows 63 bits");
-	rules->alignment = MAX(rules->alignment, 1);
-	rules->row_multiple = MAX(rules->row_multiple, 1);
-	rules->height_multiple = MAX(rules->height_multiple, 1);
+	*rules = (struct rules){ asked->alignment ?: 1, asked->row_multiple ?: 1,
+				 asked->height_multiple ?: 1, asked->min_size };
 	return 0;
 }
 
@@ -248,8 +267,8 @@ static uint64_t room_of(const struct tm_frame_desc *desc, const struct tm_plane 
 }
 
 /* Tests the rules that move pixels. Returns the one that is broken, or NULL. */
-static const char *broken_rule(const struct tm_frame_desc *desc,
-			       const struct tm_requirements *rules)
+static ALWAYS_INLINE const char *broken_rule(const struct tm_frame_desc *desc,
+					     const struct rules *rules)
 {
 	const uint64_t rows = tmi_round_up(desc->height, rules->height_multiple);
 
@@ -270,7 +289,7 @@ static const char *broken_rule(const struct tm_frame_desc *desc,
 int tm_frame_desc_meets(const struct tm_frame_desc *desc,
 			const struct tm_requirements *requirements)
 {
-	struct tm_requirements rules;
+	struct rules rules;
 	const int err = read_rules(desc, requirements, &rules);
 	const char *rule;
 
@@ -285,7 +304,7 @@ int tm_frame_desc_meets(const struct tm_frame_desc *desc,
 
 int tm_frame_desc_apply(struct tm_frame_desc *desc, const struct tm_requirements *requirements)
 {
-	struct tm_requirements rules;
+	struct rules rules;
 	int err = read_rules(desc, requirements, &rules);
 
 	if (!err && rules.min_size > INT64_MAX)
@@ -311,10 +330,14 @@ int tm_frame_desc_plane(const struct tm_frame_desc *desc, unsigned int plane, st
 		return tmi_fail(ERANGE, "%s has no plane %u", tm_pixel_format_name(desc->format),
 				plane);
 	shape = tmi_plane_shape(desc, plane);
-	tm_desc_init(out, TM_U8, TM_HWC, TM_DIMS(shape.rows, shape.columns, shape.column_bytes));
-	out->strides[0] = desc->planes[plane].pitch;
-	out->gaps = TM_GAPS_FOREIGN;
+	tmi_desc_start(out, tmi_desc_head(TM_U8, TM_HWC, 3, TM_GAPS_FOREIGN), 1, 0);
 	out->size = tmi_plane_extent(desc, plane);
+	out->dims[0] = shape.rows;
+	out->dims[1] = shape.columns;
+	out->dims[2] = shape.column_bytes;
+	out->strides[0] = desc->planes[plane].pitch;
+	out->strides[1] = shape.column_bytes;
+	out->strides[2] = 1;
 	return 0;
 }
 
@@ -322,52 +345,53 @@ int tm_frame_desc_plane(const struct tm_frame_desc *desc, unsigned int plane, st
  * The encoding is the struct up to reserved1, which has no padding, with a tag in reserved0.
  * libtm runs on little-endian processors only.
  */
-static const uint8_t tag[5] = { 0, 't', 'm', 'F', 1 };
-#define TAG_AT offsetof(struct tm_frame_desc, reserved0)
-#define VERSION_AT (sizeof(tag) - 1)
+#define MAGIC ((uint64_t)('t' << 8 | 'm' << 16 | 'F' << 24) << RESERVED_SHIFT)
+#define VERSION 1ULL
+#define VERSION_SHIFT 56
 
 _Static_assert(offsetof(struct tm_frame_desc, reserved1) == TM_FRAME_DESC_ENCODED_SIZE,
 	       "the struct has no padding");
+
+/* Every such copy loads just what the last one stored, and so has no stall. */
+static void copy_with_head(void *to, const void *from, uint64_t head)
+{
+	memcpy(mempcpy(to, &head, sizeof(head)), (const char *)from + sizeof(head),
+	       TM_FRAME_DESC_ENCODED_SIZE - sizeof(head));
+}
 
 int tm_frame_desc_encode(const struct tm_frame_desc *desc,
 			 uint8_t buffer[TM_FRAME_DESC_ENCODED_SIZE])
 {
 	const int err = tm_frame_desc_check(desc);
 
-	if (err)
-		return err;
-	memcpy(buffer, desc, TM_FRAME_DESC_ENCODED_SIZE);
-	memcpy(buffer + TAG_AT, tag, sizeof(tag));
-	return 0;
+	if (!err)
+		copy_with_head(buffer, desc, head_of(desc) | MAGIC | VERSION << VERSION_SHIFT);
+	return err;
 }
 
 int tm_frame_desc_decode(const void *buffer, size_t length, struct tm_frame_desc *out)
 {
+	const uint64_t head = length >= sizeof(head) ? head_of(buffer) : 0;
+	const uint64_t version = head >> VERSION_SHIFT, fields = head & ((1 << RESERVED_SHIFT) - 1);
 	struct tm_frame_desc desc;
 
-	if (likely(length >= TM_FRAME_DESC_ENCODED_SIZE)) {
-		memcpy(&desc, buffer, TM_FRAME_DESC_ENCODED_SIZE);
-		memset(desc.reserved1, 0, sizeof(desc.reserved1));
-	} else {
-		memset(&desc, 0, sizeof(desc));
-		if (length)
-			memcpy(&desc, buffer, length);
-	}
-	if (memcmp(desc.reserved0, tag, VERSION_AT) != 0 || !desc.reserved0[VERSION_AT])
+	if (head != (fields | MAGIC | version << VERSION_SHIFT) || !version)
 		return tmi_fail(EBADMSG, "these %zu bytes are not an encoded frame descriptor",
 				length);
-	if (desc.reserved0[VERSION_AT] > tag[VERSION_AT])
+	if (version > VERSION)
 		return tmi_fail(EPROTONOSUPPORT,
 				"the frame descriptor is of version %u: upgrade libtm",
-				desc.reserved0[VERSION_AT]);
+				(unsigned int)version);
 	if (length != TM_FRAME_DESC_ENCODED_SIZE)
 		return tmi_fail(EBADMSG,
 				"the encoded frame descriptor has %zu bytes, but should have %d",
 				length, TM_FRAME_DESC_ENCODED_SIZE);
-	memset(desc.reserved0, 0, sizeof(desc.reserved0));
+	copy_with_head(&desc, buffer, fields);
+	memset(desc.reserved1, 0, sizeof(desc.reserved1));
 	if (tm_frame_desc_check(&desc))
 		return tmi_fail(EBADMSG, "the encoded frame descriptor is not valid: %s",
 				tm_error_message());
-	*out = desc;
+	copy_with_head(out, &desc, fields);
+	memset(out->reserved1, 0, sizeof(out->reserved1));
 	return 0;
 }

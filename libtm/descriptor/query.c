@@ -74,13 +74,6 @@ int tmi_format_find_axis(enum tm_format format, int name)
 	return -1;
 }
 
-int tmi_desc_row_axis(const struct tm_desc *desc)
-{
-	const int height = tmi_format_find_axis(desc->format, 'H');
-
-	return height >= 0 ? height : MAX(desc->rank - 2, -1);
-}
-
 bool tmi_format_match_axes(enum tm_format a, enum tm_format b, int *b_axes)
 {
 	for (int axis = 0; axis < tmi_formats[a].rank; axis++) {
@@ -103,15 +96,23 @@ int tm_desc_axis(const struct tm_desc *desc, char name)
 			tm_format_name(desc->format), name);
 }
 
+static __attribute__((noinline)) int count_any(const struct tm_desc *desc, uint64_t *out)
+{
+	const int err = tmi_desc_check_unusual(desc);
+
+	if (!err)
+		*out = tmi_desc_count(desc);
+	return err;
+}
+
 int tm_desc_count(const struct tm_desc *desc, uint64_t *out)
 {
 	const uint64_t bytes = tmi_desc_usual_bytes(desc);
-	const int err = likely(bytes) ? 0 : tmi_desc_check_unusual(desc);
 
-	if (!err)
-		*out = likely(bytes) ? bytes >> __builtin_ctz(tmi_type_bits[desc->type] / 8U) :
-				       tmi_desc_count(desc);
-	return err;
+	if (unlikely(!bytes))
+		return count_any(desc, out);
+	*out = bytes >> __builtin_ctz(tmi_type_bits[desc->type] / 8U);
+	return 0;
 }
 
 int tm_desc_size(const struct tm_desc *desc, uint64_t *out)
@@ -123,7 +124,8 @@ int tm_desc_size(const struct tm_desc *desc, uint64_t *out)
 	return err;
 }
 
-int tm_desc_dim(const struct tm_desc *desc, int axis, int64_t *out)
+static __attribute__((noinline)) int find_any_dim(const struct tm_desc *desc, int axis,
+						  int64_t *out)
 {
 	const int err = tmi_check_shape(desc->type, desc->format, desc->rank, desc->dims);
 
@@ -137,6 +139,19 @@ int tm_desc_dim(const struct tm_desc *desc, int axis, int64_t *out)
 	if (desc->dims[axis] == TM_UNKNOWN)
 		return tmi_fail(ENODATA, "dimension %d is not known yet: set the shape first",
 				axis);
+	*out = desc->dims[axis];
+	return 0;
+}
+
+int tm_desc_dim(const struct tm_desc *desc, int axis, int64_t *out)
+{
+	int64_t signs = 0;
+
+	for_each_axis(any, TM_MAX_RANK)
+		signs |= desc->dims[any];
+	if (unlikely(signs < 0) || unlikely(!tmi_desc_usual_element(desc)) ||
+	    unlikely((unsigned int)axis >= (uint8_t)desc->rank))
+		return find_any_dim(desc, axis, out);
 	*out = desc->dims[axis];
 	return 0;
 }
@@ -177,7 +192,7 @@ int tm_desc_offset(const struct tm_desc *desc, const int64_t *index, uint64_t *o
 
 	if (unlikely(!index || !tmi_desc_usual_bytes(desc)))
 		return find_any_offset(desc, index, out);
-	for (int axis = 0; axis < desc->rank; axis++) {
+	for_each_axis(axis, desc->rank) {
 		if (unlikely((uint64_t)index[axis] >= (uint64_t)desc->dims[axis]))
 			return find_any_offset(desc, index, out);
 		offset += (uint64_t)(index[axis] * desc->strides[axis]);

@@ -14,66 +14,67 @@ static __attribute__((cold, noinline)) int fail_outside(const struct tm_desc *de
 			tmi_shape_text(desc->rank, desc->dims).text);
 }
 
-int tmi_desc_slice(const struct tm_desc *restrict desc, const int64_t *origin, const int64_t *dims,
-		   struct tm_desc *restrict view, uint64_t *offset)
+/* For a box that is known to lie inside. */
+static __attribute__((noinline)) int slice_any(const struct tm_desc *desc, const int64_t *origin,
+					       const int64_t *dims, struct tm_desc *out,
+					       uint64_t *offset)
 {
-	uint64_t start = 0, size = tmi_desc_block_size(desc);
-	const int rank = desc->rank;
-	bool empty = false;
+	struct tm_desc view = *desc;
 
-	if (unlikely(!origin || !dims) && rank)
-		return tmi_fail(EINVAL, "a slice needs an origin and dimensions");
-	*view = *desc;
-	for (int axis = 0; axis < rank; axis++) {
-		uint64_t first = (uint64_t)origin[axis], last = first + (uint64_t)dims[axis] - 1;
-		uint64_t stride = (uint64_t)desc->strides[axis];
-
-		if (unlikely(!range_fits(first, (uint64_t)dims[axis], (uint64_t)desc->dims[axis])))
-			return fail_outside(desc, origin, dims);
-		if (unlikely(desc->block > 1) && axis == desc->block_axis) {
-			if (dims[axis] && first & (desc->block - 1))
-				return tmi_fail(
-					EINVAL,
-					"axis %u is stored in blocks: start the slice at a multiple of %u",
-					desc->block_axis, desc->block);
-			first /= desc->block;
-			last /= desc->block;
-		}
-		if (unlikely(desc->strides[axis] < 0)) {
-			stride = -stride;
-			start += stride * (tmi_desc_steps(desc, axis) - 1 - last);
-		} else {
-			start += stride * first;
-		}
-		size += stride * (last - first);
-		empty |= !dims[axis];
-		view->dims[axis] = dims[axis];
-	}
-	if (unlikely(desc->quant.scales)) {
-		view->quant.scales += origin[desc->quant.axis];
-		if (desc->quant.zero_points)
-			view->quant.zero_points += origin[desc->quant.axis];
-	}
-	view->gaps = TM_GAPS_FOREIGN;
-	view->size = empty ? 0 : size;
-	*offset = empty ? 0 : start;
+	if (desc->block > 1 && dims[desc->block_axis] &&
+	    origin[desc->block_axis] & (desc->block - 1))
+		return tmi_fail(EINVAL,
+				"axis %u is stored in blocks: start the slice at a multiple of %u",
+				desc->block_axis, desc->block);
+	for (int axis = 0; axis < desc->rank; axis++)
+		view.dims[axis] = dims[axis];
+	if (desc->quant.scales)
+		view.quant.scales += origin[desc->quant.axis];
+	if (desc->quant.zero_points)
+		view.quant.zero_points += origin[desc->quant.axis];
+	view.gaps = TM_GAPS_FOREIGN;
+	view.size = tmi_desc_extent(&view);
+	*offset = !view.size ? 0 :
+			       tmi_desc_origin(desc) + (uint64_t)tmi_desc_distance(desc, origin) -
+				       tmi_desc_origin(&view);
+	*out = view;
 	return 0;
 }
 
-static int give_view(int err, const struct tm_desc *view, struct tm_desc *out)
+int tmi_desc_slice(const struct tm_desc *desc, const int64_t *origin, const int64_t *dims,
+		   struct tm_desc *view, uint64_t *offset)
 {
-	if (!err)
-		*out = *view;
-	return err;
+	uint64_t start = 0, size = tmi_type_bits[desc->type] / 8U, signs = 0;
+	const int rank = desc->rank;
+
+	if (unlikely(!origin || !dims) && rank)
+		return tmi_fail(EINVAL, "a slice needs an origin and dimensions");
+	for_each_axis(axis, rank) {
+		const uint64_t first = (uint64_t)origin[axis], count = (uint64_t)dims[axis];
+		const uint64_t stride = (uint64_t)desc->strides[axis];
+
+		if (unlikely(!range_fits(first, count, (uint64_t)desc->dims[axis])))
+			return fail_outside(desc, origin, dims);
+		start += stride * first;
+		size += stride * (count - 1);
+		signs |= stride | (count - 1);
+	}
+	if (unlikely(signs > INT64_MAX || desc->block > 1 || tmi_type_bits[desc->type] < 8 ||
+		     desc->quant.scales || tmi_desc_holds(view, dims)))
+		return slice_any(desc, origin, dims, view, offset);
+	*view = *desc;
+	tmi_desc_set_head(view, tmi_desc_head(desc->type, desc->format, rank, TM_GAPS_FOREIGN));
+	for_each_axis(axis, rank)
+		view->dims[axis] = dims[axis];
+	view->size = size;
+	*offset = start;
+	return 0;
 }
 
 int tm_desc_slice(const struct tm_desc *desc, const int64_t *origin, const int64_t *dims,
 		  struct tm_desc *out, uint64_t *offset)
 {
-	struct tm_desc view;
-
-	return tmi_desc_check_known(desc) ?:
-		       give_view(tmi_desc_slice(desc, origin, dims, &view, offset), &view, out);
+	return tmi_desc_check_known(desc) ?: tmi_desc_slice(desc, origin, dims, out, offset);
 }
 
 /* Copies the shape into `view`, with the unknown dimension worked out. */
@@ -184,113 +185,142 @@ static bool restride_dense(const struct tm_desc *desc, struct tm_desc *view)
 }
 
 static __attribute__((noinline)) int reshape_any(const struct tm_desc *desc, int rank,
-						 const int64_t *dims, struct tm_desc *view)
+						 const int64_t *dims, struct tm_desc *out)
 {
+	struct tm_desc view = *desc;
 	int err = tmi_check_shape(desc->type, TM_PLAIN, rank, dims);
 	bool done;
 
-	*view = *desc;
 	if (!err)
-		err = complete_shape(desc, rank, dims, view);
+		err = complete_shape(desc, rank, dims, &view);
 	if (err)
 		return err;
-	view->format = TM_PLAIN;
+	view.format = TM_PLAIN;
 	if (desc->quant.scales) {
-		view->quant.axis = surviving_axis(desc, desc->quant.axis, view);
-		if (view->quant.axis < 0)
+		view.quant.axis = surviving_axis(desc, desc->quant.axis, &view);
+		if (view.quant.axis < 0)
 			return tmi_fail(
 				EINVAL,
 				"axis %d has a scale for each index: keep it in the new shape",
 				desc->quant.axis);
 	}
 	if (desc->block == 1 && tmi_type_bits[desc->type] >= 8 && tmi_desc_count(desc))
-		done = restride(desc, view);
+		done = restride(desc, &view);
 	else
-		done = (tm_desc_is_dense(desc) && restride_dense(desc, view)) ||
-		       (desc->block > 1 && tmi_desc_count(desc) && restride_blocks(desc, view));
+		done = (tm_desc_is_dense(desc) && restride_dense(desc, &view)) ||
+		       (desc->block > 1 && tmi_desc_count(desc) && restride_blocks(desc, &view));
 	if (!done)
 		return tmi_fail(ENOTSUP, "no strides show this %s as %s: copy it to a dense tensor",
 				tmi_shape_text(desc->rank, desc->dims).text,
-				tmi_shape_text(rank, view->dims).text);
+				tmi_shape_text(rank, view.dims).text);
+	*out = view;
 	return 0;
 }
 
 /* The usual case: a run of elements gets a shape that has no zero in it. */
-static inline bool reshape_run(const struct tm_desc *restrict desc, int rank, const int64_t *dims,
-			       struct tm_desc *restrict view)
+static int reshape_run(const struct tm_desc *desc, int rank, const int64_t *dims,
+		       struct tm_desc *view)
 {
-	uint64_t stride = tmi_type_bits[desc->type] / 8U, known = stride;
+	uint64_t stride = tmi_type_bits[desc->type] / 8U, known = stride, rest = 1;
+	const uint64_t size = desc->size;
+	const struct tm_quant quant = { .scale = desc->quant.scale,
+					.zero_point = desc->quant.zero_point };
 	bool unknown = false;
 
-	if ((unsigned int)rank > TM_MAX_RANK || !dims || desc->quant.scales ||
-	    !tmi_desc_is_one_run(desc))
-		return false;
-	for (int axis = 0; axis < rank; axis++) {
-		if (dims[axis] == TM_UNKNOWN && !unknown)
+	if (unlikely((unsigned int)rank > TM_MAX_RANK || !dims || tmi_desc_holds(view, dims)))
+		return reshape_any(desc, rank, dims, view);
+	for_each_axis(axis, rank) {
+		if (unlikely(dims[axis] == TM_UNKNOWN) && !unknown)
 			unknown = true;
-		else if (dims[axis] <= 0 || __builtin_mul_overflow(known, dims[axis], &known))
-			return false;
+		else if (unlikely(__builtin_mul_overflow(known, (uint64_t)dims[axis], &known)))
+			return reshape_any(desc, rank, dims, view);
 	}
-	if (unknown ? desc->size % known : desc->size != known)
-		return false;
-	*view = *desc;
-	memset(view->dims, 0, sizeof(view->dims));
-	memset(view->strides, 0, sizeof(view->strides));
-	view->format = TM_PLAIN;
-	view->rank = (int8_t)rank;
-	for (int axis = rank - 1; axis >= 0; axis--) {
-		const uint64_t dim = dims[axis] == TM_UNKNOWN ? desc->size / known :
-								(uint64_t)dims[axis];
+	if (unknown && known)
+		rest = size / known;
+	if (unlikely(known * rest != size))
+		return reshape_any(desc, rank, dims, view);
+	tmi_desc_start(view, tmi_desc_head(desc->type, TM_PLAIN, rank, desc->gaps), 1, 0);
+	view->size = size;
+	view->quant.scale = quant.scale;
+	view->quant.zero_point = quant.zero_point;
+	for_each_axis_outwards(axis, rank) {
+		const uint64_t dim = dims[axis] == TM_UNKNOWN ? rest : (uint64_t)dims[axis];
 
 		view->dims[axis] = (int64_t)dim;
 		view->strides[axis] = (int64_t)stride;
 		stride *= dim;
 	}
-	return true;
+	return 0;
 }
 
-int tmi_desc_reshape(const struct tm_desc *restrict desc, int rank, const int64_t *dims,
-		     struct tm_desc *restrict view)
+int tmi_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims,
+		     struct tm_desc *view)
 {
-	return reshape_run(desc, rank, dims, view) ? 0 : reshape_any(desc, rank, dims, view);
+	if (likely(!desc->quant.scales && tmi_desc_is_one_run(desc)))
+		return reshape_run(desc, rank, dims, view);
+	return reshape_any(desc, rank, dims, view);
 }
 
 int tm_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims, struct tm_desc *out)
 {
-	struct tm_desc view;
+	const uint64_t bytes = tmi_desc_usual_bytes(desc);
 
-	return tmi_desc_check_known(desc) ?:
-		       give_view(tmi_desc_reshape(desc, rank, dims, &view), &view, out);
+	if (likely(bytes && bytes == desc->size))
+		return reshape_run(desc, rank, dims, out);
+	return tmi_desc_check_unusual(desc) ?: tmi_desc_reshape(desc, rank, dims, out);
 }
 
-int tmi_desc_permute(const struct tm_desc *restrict desc, const int *order,
-		     struct tm_desc *restrict view)
+static inline bool lists_each_axis(const int *order, int rank)
 {
-	unsigned int seen = 0;
+	unsigned int seen = 0, all = 0;
 
-	*view = *desc;
-	for (int axis = 0; axis < desc->rank; axis++) {
-		const int from = order ? order[axis] : -1;
-
-		if (from < 0 || from >= desc->rank || seen & 1u << from)
-			return tmi_fail(EINVAL, "the order must list each of the %d axes once",
-					desc->rank);
-		seen |= 1u << from;
-		view->dims[axis] = desc->dims[from];
-		view->strides[axis] = desc->strides[from];
-		if (desc->block > 1 && from == desc->block_axis)
-			view->block_axis = (uint8_t)axis;
-		if (desc->quant.scales && from == desc->quant.axis)
-			view->quant.axis = axis;
+	if (!order)
+		return !rank;
+	for_each_axis(axis, rank) {
+		all |= (unsigned int)order[axis];
+		seen |= 1u << (order[axis] & 31);
 	}
-	view->format = TM_PLAIN;
+	return all < 32 && seen == (1u << rank) - 1;
+}
+
+static int place_in(const int *order, int axis)
+{
+	int place = 0;
+
+	while (order[place] != axis)
+		place++;
+	return place;
+}
+
+static __attribute__((noinline)) int permute_in_place(struct tm_desc *desc, const int *order)
+{
+	const struct tm_desc before = *desc;
+
+	return tmi_desc_permute(&before, order, desc);
+}
+
+int tmi_desc_permute(const struct tm_desc *desc, const int *order, struct tm_desc *view)
+{
+	const int rank = desc->rank;
+
+	if (unlikely(view == desc))
+		return permute_in_place(view, order);
+	if (unlikely(!lists_each_axis(order, rank)))
+		return tmi_fail(EINVAL, "the order must list each of the %d axes once", rank);
+	*view = *desc;
+	tmi_desc_set_head(view, tmi_desc_head(desc->type, TM_PLAIN, rank, desc->gaps));
+	for_each_axis(axis, rank) {
+		view->dims[axis] = desc->dims[order[axis]];
+		view->strides[axis] = desc->strides[order[axis]];
+	}
+	if (unlikely(desc->block > 1))
+		view->block_axis = (uint8_t)place_in(order, desc->block_axis);
+	if (unlikely(desc->quant.scales))
+		view->quant.axis = place_in(order, desc->quant.axis);
 	return 0;
 }
 
 int tm_desc_permute(const struct tm_desc *desc, const int *order, struct tm_desc *out)
 {
-	struct tm_desc view;
-
-	return tmi_desc_check_known(desc) ?:
-		       give_view(tmi_desc_permute(desc, order, &view), &view, out);
+	return tmi_desc_check_known(desc) ?: tmi_desc_permute(desc, order, out);
 }

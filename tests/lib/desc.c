@@ -170,6 +170,37 @@ TEST(a_new_format_takes_dimensions_and_scales_along)
 	EXPECT_EQ(480, desc.size);
 }
 
+TEST(a_new_type_gives_what_making_it_afresh_gives)
+{
+	for (int format = TM_NCHW; format < TMI_FORMAT_COUNT; format++) {
+		const int64_t dims[] = { 2, 3, 5, 7, 9 };
+		const int rank = tmi_formats[format].rank;
+		struct tm_desc changed, made;
+
+		EXPECT_EQ(tmi_format_find_axis(format, 'H'), tmi_formats[format].height_axis);
+		for (int type = TM_BOOL; type < TMI_TYPE_COUNT; type++) {
+			ASSERT_OK(tm_desc_init(&changed, TM_I16, format, rank, dims));
+			changed.gaps = TM_GAPS_FOREIGN;
+			changed.size += 2;
+			ASSERT_OK(tm_desc_init(&made, type, format, rank, dims));
+			ASSERT_OK(tm_desc_set_type(&changed, type));
+			EXPECT_TRUE(tm_desc_equal(&made, &changed));
+		}
+	}
+}
+
+TEST(a_change_that_overflows_changes_nothing)
+{
+	const TM_OPTS(tm_requirements, rules, .row_multiple = 48);
+	struct tm_desc desc, before;
+
+	ASSERT_OK(tm_desc_init(&desc, TM_U8, TM_HW, TM_DIMS(1LL << 60, 2)));
+	before = desc;
+	EXPECT_FAILS(EOVERFLOW, "63-bit", tm_desc_set_type(&desc, TM_F32));
+	EXPECT_FAILS(EOVERFLOW, "63-bit", tm_desc_apply(&desc, &rules));
+	EXPECT_TRUE(tm_desc_equal(&before, &desc));
+}
+
 TEST(quantisation_is_checked)
 {
 	struct tm_desc desc;
@@ -237,6 +268,7 @@ TEST(the_quick_check_agrees_with_the_full_one_on_damaged_descriptors)
 		uint8_t *bytes = (uint8_t *)&desc;
 		struct tm_desc whole;
 		uint64_t count;
+		int64_t dim;
 
 		ASSERT_OK(tm_desc_init(&whole, TM_F32, round % 2 ? TM_NHWC : TM_PLAIN,
 				       TM_DIMS(2, 1, 300, round % 3 ? 5 : 1LL << 51)));
@@ -249,10 +281,13 @@ TEST(the_quick_check_agrees_with_the_full_one_on_damaged_descriptors)
 				bytes[at] ^= 1 << random_below(&seed, 8);
 		}
 		ASSERT_EQ(tmi_desc_check_known_fully(&desc), tmi_desc_check_known(&desc));
+		if (tmi_check_shape(desc.type, desc.format, desc.rank, desc.dims))
+			ASSERT_EQ(-EINVAL, tm_desc_dim(&desc, 0, &dim));
 		if (tmi_desc_check_known_fully(&desc)) {
 			ASSERT_FALSE(tm_desc_equal(&whole, &desc) || tm_desc_equal(&desc, &whole) ||
 				     tm_desc_equivalent(&whole, &desc) || tm_desc_is_dense(&desc));
 			ASSERT_NE(0, tm_desc_count(&desc, &count));
+			ASSERT_NE(0, tm_desc_set_type(&desc, TM_U8));
 		} else {
 			ASSERT_OK(tm_desc_check(&desc) ?: tm_desc_count(&desc, &count));
 			ASSERT_EQ(tmi_desc_count(&desc), count);

@@ -69,6 +69,21 @@ TEST(joining_keeps_the_stricter_of_each)
 	EXPECT_TRUE(a.contiguous);
 }
 
+TEST(joining_stops_at_the_size_of_an_older_struct)
+{
+	struct tm_requirements older = { offsetof(struct tm_requirements, min_size),
+					 .row_multiple = 6, .min_size = 7 };
+	TM_OPTS(tm_requirements, newer, .row_multiple = 9, .min_size = 5);
+
+	ASSERT_OK(tm_requirements_join(&newer, &older));
+	EXPECT_EQ(5, newer.min_size);
+	newer.min_size = 8;
+	ASSERT_OK(tm_requirements_join(&older, &newer));
+	EXPECT_EQ(18, older.row_multiple);
+	EXPECT_EQ(7, older.min_size);
+	EXPECT_FAILS(EINVAL, "NULL", tm_requirements_join(NULL, &newer));
+}
+
 TEST(what_is_applied_is_met_and_stays_put)
 {
 	for (uint64_t round = 0, seed = 1; round < test_rounds(20000); round++) {

@@ -168,6 +168,32 @@ TEST(scales_follow_their_axis)
 	EXPECT_FAILS(EINVAL, "a scale for each", tm_desc_reshape(&desc, TM_DIMS(6, 20), &view));
 }
 
+TEST(a_view_may_overwrite_its_own_arguments)
+{
+	const int64_t origin[] = { 1, 1, 1 }, box[] = { 1, 2, 3 };
+	struct tm_desc desc, view, expected;
+	uint64_t offset;
+
+	ASSERT_OK(tm_desc_init(&desc, TM_F32, TM_CHW, TM_DIMS(2, 3, 4)));
+	ASSERT_OK(tm_desc_set_quant(&desc, &(struct tm_quant){ .scale = 2 }));
+	ASSERT_OK(tm_desc_slice(&desc, origin, box, &expected, &offset));
+	ASSERT_OK(tm_desc_init(&view, TM_U8, TM_PLAIN, 3, box));
+	ASSERT_OK(tm_desc_slice(&desc, origin, view.dims, &view, &offset));
+	EXPECT_TRUE(tm_desc_equal(&expected, &view));
+
+	view = desc;
+	ASSERT_OK(tm_desc_permute(&desc, (const int[]){ 2, 0, 1 }, &expected));
+	ASSERT_OK(tm_desc_permute(&view, (const int[]){ 2, 0, 1 }, &view));
+	EXPECT_TRUE(tm_desc_equal(&expected, &view));
+
+	ASSERT_OK(tm_desc_reshape(&desc, TM_DIMS(4, 2, 3), &expected));
+	EXPECT_TRUE(expected.quant.scale == 2);
+	ASSERT_OK(tm_desc_reshape(&desc, 3, view.dims, &view));
+	EXPECT_TRUE(tm_desc_equal(&expected, &view));
+	ASSERT_OK(tm_desc_reshape(&desc, TM_DIMS(4, TM_UNKNOWN, 3), &desc));
+	EXPECT_TRUE(tm_desc_equal(&expected, &desc));
+}
+
 TEST(impossible_views_say_why)
 {
 	const int64_t *dims = (int64_t[]){ 1, 4, 2, 2 };
