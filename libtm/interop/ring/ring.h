@@ -62,7 +62,7 @@ struct tm_ring {
 	struct tmi_borrower *borrowers;
 	unsigned int watchers; /* threads that wait, and one more once the fd has been given out */
 	enum tmi_alarm alarm;
-	unsigned int spin_penalty, spins_to_skip; /* waits that go straight to sleep */
+	unsigned int shortcut_penalty, shortcuts_to_skip; /* waits that go straight to sleep */
 	uint64_t next_sequence;
 	bool fd_given;
 	bool destroyed;

@@ -11,7 +11,7 @@
 /* About what a sleep and a wake-up cost; and longer for a process that has to wake up first. */
 #define SPIN_NS 50000
 #define SPIN_AFTER_BELL_NS 200000
-#define MOST_SPINS_SKIPPED 255
+#define MOST_SHORTCUTS_SKIPPED 255
 
 int tmi_ring_watch(struct tm_ring *ring, int fd)
 {
@@ -126,40 +126,53 @@ static int await_events(struct tm_ring *ring, int timeout_ms)
 	return from_source;
 }
 
-/*
- * Looks out for another process's news before sleeping, and returns whether some came. Each miss
- * doubles the number of waits that go without, so a slow stream or a single CPU hardly ever spins.
- */
+/* Looks out for another process's news, and returns whether some came. */
 static bool spin(struct tm_ring *ring)
 {
-	uint64_t end;
+	const uint64_t end =
+		monotonic_ns() + (any_mailbox(ring, has_just_rung) ? SPIN_AFTER_BELL_NS : SPIN_NS);
 
-	if (ring->source ? !ring->source->mailbox : !ring->borrowers)
-		return false;
-	if (ring->spins_to_skip) {
-		ring->spins_to_skip--;
-		return false;
-	}
-	end = monotonic_ns() + (any_mailbox(ring, has_just_rung) ? SPIN_AFTER_BELL_NS : SPIN_NS);
 	while (monotonic_ns() < end) {
 		tmi_ring_unlock(ring);
 		tmi_relax_cpu();
 		tmi_ring_lock(ring);
-		if (has_free_slot(ring) || any_mailbox(ring, has_news)) {
-			ring->spin_penalty = 0;
+		if (has_free_slot(ring) || any_mailbox(ring, has_news))
 			return true;
-		}
 	}
-	ring->spin_penalty = MIN(2 * ring->spin_penalty + 1, MOST_SPINS_SKIPPED);
-	ring->spins_to_skip = ring->spin_penalty;
 	return false;
+}
+
+/*
+ * Tries to do without epoll: a camera may have a frame already, and another process may be about to
+ * answer. Each miss doubles the number of waits that do not try, so a slow stream or a single CPU
+ * hardly ever does.
+ */
+static int try_shortcut(struct tm_ring *ring, bool may_wait)
+{
+	const bool ask_source = ring->source && !ring->source->mailbox;
+	bool hit;
+	int slot;
+
+	if (!ask_source && !(may_wait && (ring->source || ring->borrowers)))
+		return -EAGAIN;
+	if (ring->shortcuts_to_skip) {
+		ring->shortcuts_to_skip--;
+		return -EAGAIN;
+	}
+	hit = !ask_source && spin(ring);
+	slot = hit || ask_source ? tmi_ring_take_slot(ring, ask_source) : -EAGAIN;
+	ring->shortcut_penalty = hit || slot != -EAGAIN ? 0 :
+							  MIN(2 * ring->shortcut_penalty + 1,
+							      MOST_SHORTCUTS_SKIPPED);
+	ring->shortcuts_to_skip = ring->shortcut_penalty;
+	return slot;
 }
 
 int tmi_ring_await_slot(struct tm_ring *ring, int timeout_ms)
 {
 	struct tmi_deadline deadline = { .timeout_ms = timeout_ms };
 	int remaining = tmi_deadline_remaining_ms(&deadline);
-	int slot = remaining && spin(ring) ? tmi_ring_take_slot(ring, false) : -EAGAIN;
+	int slot = try_shortcut(ring, remaining);
 
 	while (slot == -EAGAIN) {
 		const int from_source = await_events(ring, remaining);
