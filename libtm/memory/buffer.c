@@ -24,7 +24,7 @@ static int allocate(struct tmi_buffer **out)
 		.references = 1,
 		.generation = generation,
 		.share.fd = -1,
-		.range_fd = -1,
+		.sync_fd = -1,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.claims_changed = PTHREAD_COND_INITIALIZER,
 	};
@@ -43,8 +43,17 @@ static void drop_mappings(struct tmi_buffer *buffer)
 		tmi_mapping_unref(buffer->mappings[--buffer->mapping_count]);
 }
 
+static void drop_spare_fd(struct tmi_buffer *buffer)
+{
+	const int fd = tmi_buffer_take_spare_fd(buffer);
+
+	if (fd >= 0)
+		close(fd);
+}
+
 static void destroy(struct tmi_buffer *buffer)
 {
+	drop_spare_fd(buffer);
 	drop_mappings(buffer);
 	tmi_mapping_unref(buffer->ahead);
 	/* A child may have been forked while another thread was changing the claims. */
@@ -80,8 +89,9 @@ int tmi_buffer_create(struct tmi_arena *arena, void *data, size_t size, bool sha
 	buffer->arena = arena;
 	if (arena) {
 		buffer->share.offset = (size_t)(buffer->data - arena->base);
-		if (arena->backend->id == TM_BACKEND_TM)
-			buffer->range_fd = arena->fd;
+		buffer->of_module = arena->backend->id == TM_BACKEND_TM;
+		if (buffer->of_module)
+			buffer->sync_fd = arena->fd;
 		if (shareable && arena->backend->isolate)
 			err = arena->backend->isolate(arena, &buffer->share);
 	}
@@ -118,7 +128,8 @@ int tmi_buffer_import(int fd, const struct tmi_dmabuf_info *info, size_t alignme
 	buffer->shareable = buffer->imported = true;
 	buffer->exported = true;
 	buffer->read_only = !info->writable;
-	buffer->range_fd = info->range_fd;
+	buffer->of_module = info->of_module;
+	buffer->sync_fd = info->node;
 	err = map_import(buffer, fd, alignment);
 	if (err)
 		destroy(buffer);
@@ -167,8 +178,12 @@ static int new_fd(struct tmi_buffer *buffer, enum tm_access access, struct tmi_b
 
 int tmi_buffer_export(struct tmi_buffer *buffer, enum tm_access access, struct tmi_blob blob)
 {
-	const int fd = new_fd(buffer, access, blob);
+	int fd = access & TM_WRITE && !(access & ~TM_READ_WRITE) && !blob.size ?
+			 tmi_buffer_take_spare_fd(buffer) :
+			 -1;
 
+	if (fd < 0)
+		fd = new_fd(buffer, access, blob);
 	buffer->exports += fd >= 0;
 	return fd;
 }
@@ -271,6 +286,7 @@ bool tmi_buffers_are_aliases(struct tmi_buffer *a, struct tmi_buffer *b)
 
 bool tmi_buffer_is_held_outside(struct tmi_buffer *buffer)
 {
+	drop_spare_fd(buffer);
 	if (buffer->exported && buffer->arena->backend == &tmi_backend_tm &&
 	    !tmi_backend_tm.reclaim(buffer->arena, &buffer->share))
 		buffer->exported = buffer->labelled = false;
@@ -283,12 +299,14 @@ bool tmi_buffer_reclaim(struct tmi_buffer *buffer)
 		return false;
 	/* Even if an importer holds on: left until the process ends, they would be quarantined. */
 	drop_mappings(buffer);
+	drop_spare_fd(buffer);
 	if (buffer->exported && buffer->arena->backend->reclaim(buffer->arena, &buffer->share))
 		return false;
 	buffer->exported = buffer->labelled = false;
 	buffer->prepared = false;
 	buffer->fetched = false;
 	buffer->inode = 0;
+	atomic_store_explicit(&buffer->exports, 0, memory_order_relaxed);
 	return true;
 }
 

@@ -48,13 +48,15 @@ struct tmi_buffer {
 	bool shareable;
 	bool imported;
 	bool read_only;
+	bool of_module; /* the module is its exporter, and syncs it by range */
 	_Atomic bool exported; /* or imported: kernel drivers and other processes can see it */
 	_Atomic bool labelled; /* its export carries a blob */
 	_Atomic bool prepared; /* the CPU has it outside any map, so nothing handed it back */
 	_Atomic unsigned int exports; /* how many fds it has given out */
 	_Atomic uint64_t inode; /* of its dma-buf; 0 until that is asked for */
 	_Atomic uint32_t occupancy; /* enum tmi_occupancy */
-	int range_fd; /* takes TM_IOC_CPU_SYNC for it, or -1 */
+	int sync_fd; /* takes TM_IOC_CPU_SYNC for it, or -1 */
+	struct tmi_spare_fd *_Atomic spare_fd;
 
 	pthread_mutex_t mutex; /* for the rest, and for share.fd */
 	pthread_cond_t claims_changed;
@@ -106,6 +108,14 @@ bool tmi_buffer_reclaim(struct tmi_buffer *buffer);
 
 /* After that, for a block of an arena: makes it ordinary memory again. */
 bool tmi_buffer_rejoin(struct tmi_buffer *buffer);
+
+/* spare_fd.c */
+
+/* In place of close(), for a writable export that only libtm has seen. The next reuses it. */
+void tmi_buffer_leave_spare_fd(struct tmi_buffer *buffer, int fd);
+
+/* That fd, which is then the caller's, or -1. */
+int tmi_buffer_take_spare_fd(struct tmi_buffer *buffer);
 
 /* claim.c */
 
@@ -164,10 +174,10 @@ int tmi_buffer_fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 		     struct tmi_deadline *deadline);
 int tmi_buffer_hand_back(struct tmi_buffer *buffer, const struct tmi_claim *claim);
 
-/* Whether those two are a TM_IOC_CPU_SYNC on `range_fd`, which a caller may batch; and its range. */
+/* Whether those two are a TM_IOC_CPU_SYNC on `sync_fd`, which a caller may batch; and its range. */
 static inline bool tmi_buffer_syncs_by_range(const struct tmi_buffer *buffer)
 {
-	return buffer->exported && buffer->range_fd >= 0;
+	return buffer->exported && buffer->of_module;
 }
 
 struct tm_ioc_sync_range tmi_buffer_sync_range(const struct tmi_buffer *buffer,

@@ -23,7 +23,8 @@ static bool ask_module(int fd, struct tmi_dmabuf_info *out)
 		.size = info.size,
 		.writable = !(info.flags & TM_BUF_READ_ONLY),
 		.scattered = info.flags & TM_BUF_OURS && !(info.flags & TM_BUF_CONTIGUOUS),
-		.range_fd = info.flags & TM_BUF_OURS ? node : -1,
+		.of_module = info.flags & TM_BUF_OURS,
+		.node = node,
 	};
 	return true;
 }
@@ -46,7 +47,7 @@ int tmi_dmabuf_inspect(int fd, struct tmi_dmabuf_info *out)
 	*out = (struct tmi_dmabuf_info){
 		.size = (uint64_t)size,
 		.writable = (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR,
-		.range_fd = -1,
+		.node = -1,
 	};
 	return 0;
 }

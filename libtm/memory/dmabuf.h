@@ -11,7 +11,8 @@ struct tmi_dmabuf_info {
 	uint64_t size;
 	bool writable;
 	bool scattered; /* known not to be contiguous */
-	int range_fd; /* the module's fd if this is one of its exports, which sync by range; or -1 */
+	bool of_module; /* one of its exports */
+	int node; /* the module's fd, or -1 */
 };
 
 /* Has no side effects. Fails if the fd is not a dma-buf. */

@@ -31,7 +31,7 @@ static int sync_range(const struct tmi_buffer *buffer, const struct tmi_claim *c
 		.count = 1,
 		.ranges = (uintptr_t)&range,
 	};
-	const int err = tmi_ioctl(buffer->range_fd, TM_IOC_CPU_SYNC, &sync);
+	const int err = tmi_ioctl(buffer->sync_fd, TM_IOC_CPU_SYNC, &sync);
 
 	return err ? tmi_fail(-err, "cannot sync %zu bytes: %m", claim->size) : 0;
 }
@@ -48,7 +48,7 @@ static int wait_for_fences(struct tmi_buffer *buffer, enum tm_access access,
 	if (fd < 0)
 		return fd;
 	err = tmi_dmabuf_wait(fd, access, deadline);
-	close(fd);
+	tmi_buffer_leave_spare_fd(buffer, fd);
 	return err;
 }
 
@@ -66,34 +66,52 @@ static int end_whole(const struct tmi_buffer *buffer, enum tm_access access)
 	return err == -EINVAL && !buffer->fetched ? 0 : err;
 }
 
+static int check_fences(const struct tmi_buffer *buffer, enum tm_access access)
+{
+	return tmi_dmabuf_wait(buffer->share.fd, access, TMI_DEADLINE(TM_NO_WAIT));
+}
+
+/* The dma-buf core would sync first and wait afterwards. The module looks first, in the same call. */
+static int begin_whole(const struct tmi_buffer *buffer, enum tm_access access)
+{
+	if (buffer->sync_fd >= 0)
+		return sync_range(buffer, &(struct tmi_claim){ .size = buffer->size },
+				  tmi_sync_flags(access, false) | TM_SYNC_NO_WAIT);
+	return check_fences(buffer, access) ?: tmi_dmabuf_sync(buffer->share.fd, access, false);
+}
+
 /*
  * A writer's fetch serves the readers that come while it writes. And udmabuf maps for good in the
  * direction of its first sync, so that one goes both ways unless it would then wait for a reader.
  */
-static enum tm_access direction_of_fetch(const struct tmi_buffer *buffer, enum tm_access access)
+static int begin_widely(const struct tmi_buffer *buffer, enum tm_access access)
 {
-	if (access & TM_WRITE ||
-	    (!buffer->fetched && !buffer->read_only &&
-	     !tmi_dmabuf_wait(buffer->share.fd, TM_WRITE, TMI_DEADLINE(TM_NO_WAIT))))
-		return TM_READ_WRITE;
-	return TM_READ;
+	if (access & TM_WRITE || (!buffer->fetched && !buffer->read_only)) {
+		const int err = begin_whole(buffer, TM_READ_WRITE);
+
+		if (err != -EAGAIN || access & TM_WRITE)
+			return err;
+	}
+	return begin_whole(buffer, TM_READ);
 }
 
 /*
  * Other exporters sync the whole buffer, and a fetch throws away what the CPU has written and not
  * handed back. So while anyone may be writing it is left out or, if it is needed, handed back first.
+ * -EAGAIN at a fence.
  */
 static int fetch_whole(struct tmi_buffer *buffer, const struct tmi_claim *claim)
 {
 	int err = 0;
 
 	pthread_mutex_lock(&buffer->mutex);
-	if ((!buffer->open_for_writing || buffer->device_wrote) && !bounce_is_live(buffer, claim)) {
+	if ((buffer->open_for_writing && !buffer->device_wrote) || bounce_is_live(buffer, claim)) {
+		err = check_fences(buffer, claim->access);
+	} else {
 		if (buffer->open_for_writing || (buffer->prepared && !buffer->read_only))
-			err = end_whole(buffer, TM_WRITE);
+			err = check_fences(buffer, claim->access) ?: end_whole(buffer, TM_WRITE);
 		if (!err)
-			err = tmi_dmabuf_sync(buffer->share.fd,
-					      direction_of_fetch(buffer, claim->access), false);
+			err = begin_widely(buffer, claim->access);
 		buffer->fetched |= !err;
 		buffer->device_wrote &= err != 0;
 	}
@@ -123,14 +141,10 @@ int tmi_buffer_fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 
 	if (!buffer->exported || !claim->size)
 		return 0;
-	if (buffer->range_fd < 0) {
-		/* The dma-buf core would sync first and wait afterwards. */
-		err = wait_for_fences(buffer, claim->access, deadline);
-		return err ? err : fetch_whole(buffer, claim);
-	}
 	if (deadline->timeout_ms >= 0)
 		flags |= TM_SYNC_NO_WAIT;
-	while ((err = sync_range(buffer, claim, flags)) == -EAGAIN) {
+	while ((err = buffer->of_module ? sync_range(buffer, claim, flags) :
+					  fetch_whole(buffer, claim)) == -EAGAIN) {
 		err = wait_for_fences(buffer, claim->access, deadline);
 		if (err)
 			break;
@@ -142,7 +156,7 @@ int tmi_buffer_hand_back(struct tmi_buffer *buffer, const struct tmi_claim *clai
 {
 	if (!buffer->exported || !claim->size)
 		return 0;
-	if (buffer->range_fd < 0)
+	if (!buffer->of_module)
 		return hand_back_whole(buffer, claim);
 	return sync_range(buffer, claim, tmi_sync_flags(claim->access, true));
 }

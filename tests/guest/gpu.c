@@ -291,6 +291,41 @@ TEST_F(gpu, a_sync_file_carries_a_fence_to_another_tensor)
 	tm_tensor_unref(other);
 }
 
+TEST_F(gpu, fences_hold_back_a_tensor_of_another_backend)
+{
+	TM_OPTS(tm_allocator_opts, memfd, .backend = TM_BACKEND_MEMFD);
+	TM_OPTS(tm_tensor_opts, opts, .flags = TM_TENSOR_SHAREABLE);
+	const int fence = vgem_add_fence(self->fd, self->handle, false);
+	struct tm_tensor *other;
+	void *data;
+	int file;
+
+	ASSERT_OK(tm_allocator_create(&memfd, &opts.allocator));
+	ASSERT_OK(tm_tensor_create(&self->desc, &opts, &other));
+	ASSERT_OK(tm_tensor_export_fence(self->tensor, TM_WRITE, &file));
+	ASSERT_OK(tm_tensor_import_fence(other, TM_READ, file));
+	EXPECT_TRUE(tensor_is_all(other, 0));
+	EXPECT_FAILS(EAGAIN, "fence", tm_tensor_map(other, TM_WRITE, TM_NO_WAIT, &data));
+	ASSERT_OK(vgem_signal(self->fd, fence));
+	ASSERT_OK(tensor_fill(other, 1));
+	close(file);
+	tm_tensor_unref(other);
+	tm_allocator_destroy(opts.allocator);
+}
+
+/* It needs no sync, as the first map is writing. */
+TEST_F(gpu, a_second_map_waits_for_a_fence_that_came_after_the_first)
+{
+	void *data;
+	int fence;
+
+	ASSERT_OK(tm_tensor_map(self->tensor, TM_WRITE, TM_NO_WAIT, &data));
+	fence = vgem_add_fence(self->fd, self->handle, true);
+	EXPECT_FAILS(EAGAIN, "fence", tm_tensor_map(self->tensor, TM_READ, TM_NO_WAIT, &data));
+	ASSERT_OK(vgem_signal(self->fd, fence));
+	ASSERT_OK(tm_tensor_map(self->tensor, TM_READ, TM_NO_WAIT, &data));
+}
+
 /* The fence is on the frame's own handle, or comes by a sync file from another's. */
 static void expect_camera_to_wait(struct __test_metadata *_metadata, FIXTURE_DATA(gpu) * self,
 				  const FIXTURE_VARIANT(gpu) * variant, bool by_sync_file)

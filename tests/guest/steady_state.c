@@ -42,16 +42,25 @@ struct pipeline {
 	uint32_t flags;
 
 	struct tm_ring *ring, *remote;
+	int camera_fd;
 	struct tm_preprocessor *preprocessor;
 	struct tm_tensor *input;
 	struct tm_consumer *consumer;
 	struct tm_display *display;
 };
 
+/* Waiting here keeps the count from depending on whether the frame was there already. */
+static int dequeue(const struct pipeline *pipeline, struct tm_frame **out)
+{
+	return is_readable(pipeline->camera_fd, PATIENCE_MS) ?
+		       tm_ring_dequeue(pipeline->ring, TM_FOREVER, out) :
+		       -ETIMEDOUT;
+}
+
 static int move_frame(const struct pipeline *pipeline)
 {
 	struct tm_frame *frame, *remote;
-	int err = pipeline->from_camera ? tm_ring_dequeue(pipeline->ring, TM_FOREVER, &frame) :
+	int err = pipeline->from_camera ? dequeue(pipeline, &frame) :
 					  tm_ring_acquire(pipeline->ring, TM_FOREVER, &frame);
 
 	if (err)
@@ -104,6 +113,7 @@ static int warm_up(void *context)
 	    tm_preprocessor_create(tm_ring_describe(pipeline->ring), &desc, NULL,
 				   &pipeline->preprocessor))
 		return 1;
+	pipeline->camera_fd = tm_camera_fd(camera);
 	if (pipeline->to_consumer &&
 	    (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) ||
 	     tm_ring_add_consumer(pipeline->ring, sockets[0], NULL, &pipeline->consumer) ||
@@ -138,7 +148,7 @@ TEST_F(frame_costs, nothing_in_a_ring_of_our_own)
 	EXPECT_EQ(0, CALLS(.to_model = true));
 }
 
-/* The wait, VIDIOC_DQBUF and VIDIOC_QBUF. */
+/* Our own wait, VIDIOC_DQBUF and VIDIOC_QBUF. */
 TEST_F(frame_costs, three_calls_from_a_camera)
 {
 	EXPECT_EQ(3 * FRAMES, CALLS(.from_camera = true));
@@ -148,6 +158,39 @@ TEST_F(frame_costs, three_calls_from_a_camera)
 TEST_F(frame_costs, two_syncs_more_to_read_it)
 {
 	EXPECT_EQ(5 * FRAMES, CALLS(.from_camera = true, .to_model = true));
+	EXPECT_EQ(5 * FRAMES,
+		  CALLS(.from_camera = true, .to_model = true, .flags = TM_RING_DRIVER_BUFFERS));
+}
+
+static int hold_every_frame(void *context)
+{
+	struct pipeline *const pipeline = context;
+	struct tm_frame *frame;
+	int err = warm_up(pipeline);
+
+	for (unsigned int i = 0; !err && i < tm_ring_slots(pipeline->ring); i++)
+		err = dequeue(pipeline, &frame);
+	return err;
+}
+
+static int find_no_frames(void *context)
+{
+	const struct pipeline *const pipeline = context;
+	struct tm_frame *frame;
+
+	for (int i = 0; i < 100; i++)
+		if (tm_ring_dequeue(pipeline->ring, TM_NO_WAIT, &frame) != -EAGAIN)
+			return 1;
+	return 0;
+}
+
+/* An epoll_wait() each, and a VIDIOC_DQBUF in calls 1, 3, 7, 15, 31 and 63. */
+TEST_F(frame_costs, a_camera_that_has_nothing_is_seldom_asked_first)
+{
+	const long calls = count_system_calls(hold_every_frame, find_no_frames,
+					      &(struct pipeline){ .from_camera = true });
+
+	EXPECT_EQ(106, calls);
 }
 
 TEST_F(frame_costs, nothing_to_a_process_that_is_awake)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <linux/dma-buf.h>
 #include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <libtm/fence.h>
 
@@ -43,7 +42,7 @@ static int exchange(struct tm_tensor *tensor, enum tm_access access, unsigned lo
 
 		err = fd < 0 ? fd : call_dmabuf(fd, command, &request);
 		if (fd >= 0)
-			close(fd);
+			tmi_buffer_leave_spare_fd(place.buffer, fd);
 	}
 	tmi_tensor_unpin(tensor);
 	*fence = request.fd;
