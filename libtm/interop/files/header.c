@@ -46,7 +46,8 @@ int tmi_header_measure(struct tmi_header *header, const void *start, size_t leng
 		length_offset = NPY_LENGTH_OFFSET;
 		header->text_offset = NPY_LENGTH_OFFSET + (bytes[6] == 1 ? 2 : 4);
 	} else if (length <= SAFETENSORS_TEXT_OFFSET ||
-		   !tmi_is_one_of(bytes[SAFETENSORS_TEXT_OFFSET], "{ \t\r\n") ||
+		   (bytes[SAFETENSORS_TEXT_OFFSET] != '{' &&
+		    !tmi_is_space(bytes[SAFETENSORS_TEXT_OFFSET])) ||
 		   starts_with(bytes, length, "PK\3\4")) {
 		return fail_unknown_kind(bytes, length);
 	}
@@ -96,12 +97,13 @@ void tmi_sort(void *items, size_t count, size_t size, int (*compare)(const void 
 const struct tm_tensor_entry **tmi_header_sort(const struct tmi_header *header,
 					       int (*compare)(const void *, const void *))
 {
-	const struct tm_tensor_entry **const sorted = calloc(header->count + 1, sizeof(*sorted));
+	const struct tm_tensor_entry **const sorted = malloc((header->count + 1) * sizeof(*sorted));
 
 	if (!sorted)
 		return NULL;
 	for (size_t i = 0; i < header->count; i++)
 		sorted[i] = &header->entries[i];
+	sorted[header->count] = NULL;
 	tmi_sort(sorted, header->count, sizeof(*sorted), compare);
 	return sorted;
 }

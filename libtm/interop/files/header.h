@@ -21,9 +21,9 @@ struct tmi_header {
 	char **metadata; /* may be NULL */
 };
 
-static inline bool tmi_is_one_of(int character, const char *choices)
+static inline bool tmi_is_space(int character)
 {
-	return character && strchr(choices, character);
+	return character == ' ' || character == '\t' || character == '\r' || character == '\n';
 }
 
 /* header.c */

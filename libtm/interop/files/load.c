@@ -46,7 +46,7 @@ static int begin(struct load *load, struct tm_tensor_file *file, const void *ten
 	if (!file || (count && !tensors))
 		return tmi_fail(EINVAL, "%s is NULL", file ? "the array of tensors" : "the file");
 	load->series.file = file->file;
-	load->items = calloc(MAX(count, 1), sizeof(*load->items));
+	load->items = reallocarray(NULL, MAX(count, 1), sizeof(*load->items));
 	return load->items ? 0 : tmi_fail_nomem();
 }
 
@@ -116,7 +116,7 @@ static int read_as_is(struct load *load, struct tm_file_range *ranges)
 
 static int fill(struct load *load)
 {
-	struct tm_file_range *const ranges = calloc(load->count + 1, sizeof(*ranges));
+	struct tm_file_range *const ranges = reallocarray(NULL, load->count + 1, sizeof(*ranges));
 	int err;
 
 	if (!ranges)

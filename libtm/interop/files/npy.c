@@ -26,11 +26,11 @@ struct array {
 
 static void skip_spaces(struct text *text)
 {
-	while (text->at < text->end && tmi_is_one_of(*text->at, " \t\r\n"))
+	while (text->at < text->end && tmi_is_space(*text->at))
 		text->at++;
 }
 
-static bool accept(struct text *text, const char *token)
+static inline bool accept(struct text *text, const char *token)
 {
 	const size_t length = strlen(token);
 
@@ -51,7 +51,7 @@ static bool accept_string(struct text *text, char *out, size_t size)
 	close = memchr(text->at, text->at[-1], (size_t)(text->end - text->at));
 	if (!close || memchr(text->at, '\0', (size_t)(close - text->at)))
 		return false;
-	snprintf(out, size, "%.*s", (int)(close - text->at), text->at);
+	*(char *)mempcpy(out, text->at, MIN((size_t)(close - text->at), size - 1)) = '\0';
 	text->at = close + 1;
 	return true;
 }
@@ -88,9 +88,10 @@ static int parse_descr(struct text *text, struct array *array)
 		return tmi_fail(ENOTSUP, "it holds records: save each field as an array");
 	if (!accept_string(text, descr, sizeof(descr)))
 		return fail_syntax("a string after 'descr'");
-	code = descr + tmi_is_one_of(*descr, "<>|=");
+	code = descr + (*descr && strchr("<>|=", *descr));
 	for (array->type = TM_BOOL; array->type < TMI_TYPE_COUNT; array->type++) {
-		if (codes[array->type] && !strcmp(code, codes[array->type])) {
+		if (codes[array->type] && *code == *codes[array->type] &&
+		    !strcmp(code, codes[array->type])) {
 			array->big_endian = *descr == '>' && tmi_type_bits[array->type] > 8;
 			return 0;
 		}
@@ -207,12 +208,15 @@ int tmi_npy_parse(struct tmi_header *header, const char *start, size_t length)
 
 	if (err)
 		return err;
-	entry = header->entries = calloc(1, sizeof(*entry));
-	if (!entry || !(entry->name = strdup("")))
+	entry = header->entries = malloc(sizeof(*entry));
+	if (!entry)
+		return tmi_fail_nomem();
+	*entry = (struct tm_tensor_entry){ .name = strdup(""),
+					   .offset = header->size,
+					   .big_endian = array.big_endian };
+	if (!entry->name)
 		return tmi_fail_nomem();
 	header->count = 1;
-	entry->offset = header->size;
-	entry->big_endian = array.big_endian;
 	err = tmi_entry_describe(entry, array.type, array.rank, array.dims);
 	return !err && array.fortran_order && entry->desc.size ? use_fortran_order(&entry->desc) :
 								 err;

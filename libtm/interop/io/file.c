@@ -91,13 +91,13 @@ static int adopt(struct tm_file *file, int fd, int access)
 static struct tm_file *new_file(const char *name)
 {
 	const size_t name_size = strlen(name) + 1;
-	struct tm_file *const file = calloc(1, sizeof(*file) + name_size);
+	struct tm_file *const file = malloc(sizeof(*file) + name_size);
 
 	if (!file)
 		return NULL;
-	atomic_init(&file->references, 1);
-	atomic_init(&file->direct_fd, TMI_NO_DIRECT);
-	file->fd = file->replacement.folder = -1;
+	*file = (struct tm_file){
+		.references = 1, .fd = -1, .direct_fd = TMI_NO_DIRECT, .replacement.folder = -1
+	};
 	memcpy(file->name, name, name_size);
 	return file;
 }
