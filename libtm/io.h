@@ -115,8 +115,11 @@ TM_API int tm_file_start_write(struct tm_file *file, const struct tm_file_range 
 			       size_t count, const struct tm_io_opts *opts,
 			       struct tm_transfer **out);
 
-/* Polls readable from when the transfer has ended. Borrowed; do not read from it. */
-TM_API int tm_transfer_fd(const struct tm_transfer *transfer);
+/*
+ * Polls readable from when the transfer has ended. Borrowed; do not read from it. The first call
+ * makes it, and so may fail with -EMFILE.
+ */
+TM_API int tm_transfer_fd(struct tm_transfer *transfer);
 
 /* Asks it to stop, and does not wait. Safe in any thread, and in a signal handler. */
 TM_API void tm_transfer_cancel(struct tm_transfer *transfer);

@@ -105,12 +105,21 @@ TEST_F(folder, a_batch_of_small_ranges)
 	EXPECT_TRUE(sweep(NULL, swap_halves, self));
 }
 
-static int read_in_the_background(struct tm_file *file, const struct tm_file_range *range)
+static int carry_on(void *context, uint64_t done, uint64_t total)
+{
+	(void)context;
+	return done > total;
+}
+
+static int read_in_the_background(struct tm_file *file, const struct tm_file_range *range,
+				  const struct tm_io_opts *opts)
 {
 	struct tm_transfer *transfer = NULL;
-	int err = tm_file_start_read(file, range, 1, NULL, &transfer);
+	int err = tm_file_start_read(file, range, 1, opts, &transfer);
 
 	if (!err)
+		err = tm_transfer_fd(transfer);
+	if (err >= 0)
 		err = tm_transfer_wait(transfer, TM_FOREVER, NULL);
 	tm_transfer_destroy(transfer);
 	return err;
@@ -118,6 +127,7 @@ static int read_in_the_background(struct tm_file *file, const struct tm_file_ran
 
 SWEEP_JOB(read_from_an_fd)
 {
+	const TM_OPTS(tm_io_opts, on_a_thread, .progress = carry_on);
 	FIXTURE_DATA(folder) *const self = context;
 	const int fd = UNFAILING(open(self->path.text, O_RDONLY | O_CLOEXEC));
 	const struct tm_desc desc = BYTES(SIZE);
@@ -126,7 +136,10 @@ SWEEP_JOB(read_from_an_fd)
 
 	STEP(tm_file_from_fd(fd, &file));
 	STEP(tm_tensor_create(&desc, NULL, &range.tensor));
-	STEP(read_in_the_background(file, &range));
+	STEP(read_in_the_background(file, &range, &on_a_thread));
+	CHECK(holds(range.tensor, self->bytes));
+	CHECK(memset(tm_tensor_mutable_data(range.tensor), 0, SIZE));
+	STEP(read_in_the_background(file, &range, NULL));
 	CHECK(holds(range.tensor, self->bytes));
 	tm_tensor_unref(range.tensor);
 	tm_file_close(file);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <semaphore.h>
 
+#include "libtm/interop/io/transfer.h"
 #include "tests/common/file_io.h"
 #include "tests/common/process.h"
 
@@ -101,6 +102,63 @@ TEST_F(disk, a_transfer_can_be_polled_and_owns_its_tensor_meanwhile)
 		ASSERT_OK(tm_transfer_wait(transfer, TM_NO_WAIT, &self->report));
 	EXPECT_EQ(FILE_SIZE, self->report.bytes);
 	tm_transfer_destroy(transfer);
+}
+
+static void *wait_for_ever(void *transfer)
+{
+	return (void *)(intptr_t)tm_transfer_wait(transfer, TM_FOREVER, NULL);
+}
+
+TEST_F(disk, many_may_wait_and_an_fd_is_made_only_when_asked_for)
+{
+	struct watch watch = { .pause = true };
+	struct pollfd ended = { .events = POLLIN };
+	struct tm_transfer *transfer;
+	pthread_t waiters[3];
+	size_t fds;
+
+	attach(&watch, &self->opts);
+	self->opts.route = TM_IO_BUFFERED;
+	ASSERT_OK(tm_tensor_allocate(self->tensor));
+	fds = count_open_fds();
+	ASSERT_OK(tm_file_start_read(self->file, &self->range, 1, &self->opts, &transfer));
+	for (size_t i = 0; i < ARRAY_SIZE(waiters); i++)
+		ASSERT_EQ(0, pthread_create(&waiters[i], NULL, wait_for_ever, transfer));
+	sem_wait(&watch.paused);
+	sem_post(&watch.resume);
+	for (size_t i = 0; i < ARRAY_SIZE(waiters); i++) {
+		void *result;
+
+		pthread_join(waiters[i], &result);
+		EXPECT_EQ(NULL, result);
+	}
+	EXPECT_EQ(fds, count_open_fds());
+	ended.fd = tm_transfer_fd(transfer);
+	EXPECT_EQ(1, poll(&ended, 1, 0));
+	EXPECT_EQ(ended.fd, tm_transfer_fd(transfer));
+	tm_transfer_destroy(transfer);
+	EXPECT_EQ(fds, count_open_fds());
+}
+
+/* The first round finds the file cold. Some file systems cannot tell what is cached. */
+TEST_F(disk, a_small_read_of_what_is_cached_needs_no_thread)
+{
+	const struct tm_file_range ranges[] = { { self->tensor, 0, 0, 5000 },
+						{ self->tensor, 2000000, 5000, 70001 } };
+
+	for (int cached = 0; cached < 2; cached++) {
+		uint8_t *const data = memset(tm_tensor_mutable_data(self->tensor), 0, FILE_SIZE);
+		struct tm_transfer *transfer;
+
+		ASSERT_OK(tm_file_start_read(self->file, ranges, 2, NULL, &transfer));
+		if (cached && tmi_file_read_cached(self->file, &(char){ 0 }, 1, 0))
+			EXPECT_FALSE(transfer->has_own_thread);
+		ASSERT_OK(tm_transfer_wait(transfer, TM_FOREVER, &self->report));
+		EXPECT_EQ(75001, self->report.route_bytes[TM_IO_BUFFERED]);
+		EXPECT_EQ(0, memcmp(data, self->bytes, 5000));
+		EXPECT_EQ(0, memcmp(data + 5000, self->bytes + 2000000, 70001));
+		tm_transfer_destroy(transfer);
+	}
 }
 
 static uint64_t live_bytes(struct tm_allocator *allocator)

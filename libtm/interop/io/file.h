@@ -110,6 +110,9 @@ static inline void tmi_gather_add(struct tmi_gather *gather, void *data, size_t 
 /* As tmi_file_move(). It leaves no pieces. */
 int tmi_gather_move(struct tmi_gather *gather, struct tm_file *file, bool write);
 
+/* False if it would have to wait for the disk, or the file system cannot tell. */
+bool tmi_file_read_cached(const struct tm_file *file, void *data, size_t size, uint64_t offset);
+
 /* A guess from a sample, which brings at most a page or so into the cache. */
 bool tmi_file_is_cached(struct tm_file *file, uint64_t offset, uint64_t size);
 void tmi_file_close_window(struct tm_file *file);

@@ -108,6 +108,12 @@ void tmi_file_close_window(struct tm_file *file)
 	unmap_window(file, file->window);
 }
 
+bool tmi_file_read_cached(const struct tm_file *file, void *data, size_t size, uint64_t offset)
+{
+	return preadv2(file->fd, &(struct iovec){ data, size }, 1, (off_t)offset, RWF_NOWAIT) ==
+	       (ssize_t)size;
+}
+
 static long blocks_read(void)
 {
 	struct rusage usage;
@@ -124,10 +130,8 @@ static bool reads_without_disk(const struct tm_file *file, uint64_t offset, uint
 	const uint64_t anywhere = offset + ((monotonic_ns() * 0x9e3779b97f4a7c15) >> 16) % size;
 	const long before = blocks_read();
 	char byte;
-	const struct iovec vector = { &byte, 1 };
 
-	return preadv2(file->fd, &vector, 1, (off_t)anywhere, RWF_NOWAIT) == 1 &&
-	       blocks_read() == before;
+	return tmi_file_read_cached(file, &byte, 1, anywhere) && blocks_read() == before;
 }
 
 bool tmi_file_is_cached(struct tm_file *file, uint64_t offset, uint64_t size)

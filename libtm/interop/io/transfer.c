@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A transfer from its claims to its report, on the caller's thread or on one of its own. */
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -12,6 +11,7 @@
 
 /* Writes that lie closer than this get their blocks together, with the bytes between them. */
 #define LARGEST_HOLE (256 << 10)
+#define MOST_READS_AT_ONCE 8
 
 /* Whatever the result, the transfer must be released. */
 static int prepare(struct tm_transfer *transfer, struct tmi_batch *batch)
@@ -163,23 +163,46 @@ static void *run_in_background(void *argument)
 
 	run(transfer);
 	release(transfer);
+	pthread_mutex_lock(&transfer->lock);
 	transfer->ended = true;
-	eventfd_write(transfer->event_fd, 1);
+	if (transfer->event_fd >= 0)
+		eventfd_write(transfer->event_fd, 1);
+	pthread_mutex_unlock(&transfer->lock);
+	pthread_cond_broadcast(&transfer->has_ended);
 	return NULL;
+}
+
+/* A small read of what is cached takes less of the caller's time than starting a thread would. */
+static bool read_at_once(struct tm_transfer *transfer)
+{
+	const struct tmi_queue *const queue = &transfer->buffered;
+
+	if (transfer->write || transfer->opts.progress || transfer->uncached.count ||
+	    queue->bytes >= TMI_DIRECT_MIN || queue->count > MOST_READS_AT_ONCE)
+		return false;
+	for (size_t i = 0; i < queue->count; i++) {
+		const struct tmi_segment *const segment = &queue->segments[i];
+
+		if (!tmi_file_read_cached(transfer->file, segment->data, segment->size,
+					  segment->offset))
+			return false;
+	}
+	transfer->route_bytes[TM_IO_BUFFERED] = queue->bytes;
+	return true;
 }
 
 static int launch(struct tm_transfer *transfer)
 {
 	int error;
 
-	transfer->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (transfer->event_fd < 0)
-		return tmi_fail_errno("cannot make an eventfd");
-	error = tmi_thread_start(&transfer->thread, run_in_background, transfer);
-	if (!error)
+	if (read_at_once(transfer)) {
+		release(transfer);
+		transfer->ended = true;
 		return 0;
-	close(transfer->event_fd);
-	return tmi_fail(error, "cannot start a thread: %m");
+	}
+	transfer->has_own_thread = transfer->joinable = true;
+	error = tmi_thread_start(&transfer->thread, run_in_background, transfer);
+	return error ? tmi_fail(error, "cannot start a thread: %m") : 0;
 }
 
 int tmi_transfer_start(struct tmi_batch *batch, struct tm_transfer **out)
@@ -192,11 +215,15 @@ int tmi_transfer_start(struct tmi_batch *batch, struct tm_transfer **out)
 		return err;
 	if (!out)
 		return tmi_fail(EINVAL, "`out` is NULL");
-	transfer = calloc(1, sizeof(*transfer));
+	transfer = malloc(sizeof(*transfer));
 	if (!transfer)
 		return tmi_fail_nomem();
-	transfer->generation = generation;
-	transfer->has_own_thread = true;
+	*transfer = (struct tm_transfer){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.event_fd = -1,
+		.has_ended = PTHREAD_COND_INITIALIZER,
+		.generation = generation,
+	};
 	err = prepare(transfer, batch) ?: launch(transfer);
 	if (!err) {
 		*out = transfer;
@@ -215,9 +242,19 @@ static int check_own(const struct tm_transfer *transfer)
 	return tmi_is_inherited(transfer->generation) ? tmi_fail_inherited("transfer") : 0;
 }
 
-int tm_transfer_fd(const struct tm_transfer *transfer)
+int tm_transfer_fd(struct tm_transfer *transfer)
 {
-	return check_own(transfer) ?: transfer->event_fd;
+	int result = check_own(transfer);
+
+	if (result)
+		return result;
+	pthread_mutex_lock(&transfer->lock);
+	if (transfer->event_fd < 0)
+		transfer->event_fd = eventfd(transfer->ended, EFD_CLOEXEC | EFD_NONBLOCK);
+	result = transfer->event_fd < 0 ? tmi_fail_errno("cannot make an eventfd") :
+					  transfer->event_fd;
+	pthread_mutex_unlock(&transfer->lock);
+	return result;
 }
 
 void tm_transfer_cancel(struct tm_transfer *transfer)
@@ -226,13 +263,27 @@ void tm_transfer_cancel(struct tm_transfer *transfer)
 		transfer->cancelled = true;
 }
 
+static void join(struct tm_transfer *transfer)
+{
+	if (atomic_exchange(&transfer->joinable, false))
+		pthread_join(transfer->thread, NULL);
+}
+
 int tm_transfer_wait(struct tm_transfer *transfer, int timeout_ms, struct tm_io_report *report)
 {
+	struct tmi_deadline *const deadline = TMI_DEADLINE(timeout_ms);
 	int err = check_own(transfer);
 
+	if (err)
+		return err;
+	/* One sleep then serves for both this call and tm_transfer_destroy(). */
+	if (timeout_ms < 0)
+		join(transfer);
+	pthread_mutex_lock(&transfer->lock);
 	while (!err && !transfer->ended)
-		err = tmi_deadline_poll(TMI_DEADLINE(timeout_ms), transfer->event_fd, POLLIN,
+		err = tmi_deadline_wait(deadline, &transfer->has_ended, &transfer->lock,
 					"the transfer is running");
+	pthread_mutex_unlock(&transfer->lock);
 	return err ? err : outcome(transfer, report);
 }
 
@@ -242,9 +293,10 @@ void tm_transfer_destroy(struct tm_transfer *transfer)
 		return;
 	if (!tmi_is_inherited(transfer->generation)) {
 		transfer->cancelled = true;
-		pthread_join(transfer->thread, NULL);
+		join(transfer);
 		free(transfer->message);
 	}
-	close(transfer->event_fd);
+	if (transfer->event_fd >= 0)
+		close(transfer->event_fd);
 	free(transfer);
 }

@@ -71,9 +71,12 @@ struct tm_transfer {
 
 	/* In the background. */
 	bool has_own_thread;
+	_Atomic bool joinable;
 	pthread_t thread;
-	int event_fd;
-	_Atomic bool ended;
+	pthread_mutex_t lock; /* the next two */
+	bool ended;
+	int event_fd; /* -1 until it is asked for */
+	pthread_cond_t has_ended;
 	uint32_t generation;
 };
 
