@@ -117,6 +117,8 @@ static int parse_root(struct tmi_header *header, json_t *root)
 
 		if (err)
 			return err;
+		/* It is quicker to free while it is in the caches. */
+		json_object_clear(value);
 	}
 	return 0;
 }
