@@ -38,32 +38,53 @@ static bool list_older(const struct problem *problem, struct neighbours *lists)
 	return true;
 }
 
+/* One item's search for the lowest offset. */
+struct probe {
+	uint64_t offset, size, alignment;
+	struct keyed *above; /* the neighbours that it has not yet reached */
+	size_t count;
+};
+
+/* Rises above a neighbour that is in the way. False if that one is higher up. */
+static inline bool climb(struct probe *probe, uint64_t start, const struct item *neighbour)
+{
+	if (start >= probe->offset + probe->size)
+		return false;
+	probe->offset = MAX(probe->offset, round_up_to(start + neighbour->size, probe->alignment));
+	return true;
+}
+
+/* Most are climbed as they are met, which leaves few to sort. */
+static inline void meet(struct probe *probe, const struct item *items, const uint64_t *offsets,
+			uint32_t index)
+{
+	if (offsets[index] != NO_PLAN && !climb(probe, offsets[index], &items[index]))
+		probe->above[probe->count++] = (struct keyed){ offsets[index], index };
+}
+
 static uint64_t lowest_fit(const struct problem *problem, const struct neighbours *lists,
-			   const uint64_t *offsets, uint32_t index, struct keyed *placed)
+			   const uint64_t *offsets, uint32_t index, uint64_t floor,
+			   struct keyed *scratch)
 {
 	const struct item *const items = problem->items, *const item = &items[index];
-	uint64_t offset = 0;
-	size_t count = 0;
+	struct probe probe = { round_up_to(floor, item->alignment), item->size, item->alignment,
+			       scratch, 0 };
 
-	for (uint32_t at = lists->older_start[index]; at < lists->older_start[index + 1]; at++) {
-		placed[count] = (struct keyed){ offsets[lists->older[at]], lists->older[at] };
-		count += placed[count].key != NO_PLAN;
-	}
-	for (uint32_t i = index + 1; i < problem->count && items[i].first < item->end; i++) {
-		placed[count] = (struct keyed){ offsets[i], i };
-		count += offsets[i] != NO_PLAN;
-	}
-	if (count > 1)
-		tmi_plan_sort(placed, count);
-	for (size_t i = 0; i < count && placed[i].key < offset + item->size; i++)
-		offset = MAX(offset, round_up_to(placed[i].key + items[placed[i].index].size,
-						 item->alignment));
-	return offset;
+	for (uint32_t at = lists->older_start[index]; at < lists->older_start[index + 1]; at++)
+		meet(&probe, items, offsets, lists->older[at]);
+	for (uint32_t i = index + 1; i < problem->count && items[i].first < item->end; i++)
+		meet(&probe, items, offsets, i);
+	if (probe.count > 1)
+		tmi_plan_sort(scratch, probe.count);
+	for (size_t i = 0; i < probe.count; i++)
+		if (!climb(&probe, scratch[i].key, &items[scratch[i].index]))
+			break;
+	return probe.offset;
 }
 
 /* `order` is also scratch: it has room for three entries an item. */
 static uint64_t place_all(const struct problem *problem, const struct neighbours *lists,
-			  uint64_t goal, struct keyed *order, uint64_t *offsets)
+			  uint64_t floor, uint64_t goal, struct keyed *order, uint64_t *offsets)
 {
 	uint64_t height = 0;
 
@@ -77,33 +98,31 @@ static uint64_t place_all(const struct problem *problem, const struct neighbours
 		const uint32_t i = order[rank].index;
 
 		if (offsets[i] == NO_PLAN)
-			offsets[i] = lowest_fit(problem, lists, offsets, i, order + problem->count);
+			offsets[i] = lowest_fit(problem, lists, offsets, i, floor,
+						order + problem->count);
 		height = MAX(height, offsets[i] + problem->items[i].size);
 	}
 	return height <= goal ? height : NO_PLAN;
 }
 
-int tmi_plan_first_fit(const struct problem *problem, uint64_t goal, struct budget *budget,
-		       uint64_t *offsets, uint64_t *height)
+int tmi_plan_first_fit(const struct problem *problem, uint64_t floor, uint64_t goal,
+		       struct budget *budget, uint64_t *offsets, uint64_t *height)
 {
 	const size_t count = problem->count;
-	struct keyed *const order = malloc(3 * count * sizeof(*order));
-	uint32_t *const room = malloc(((MOST_PAIRS_PER_ITEM + 1) * count + 2) * sizeof(*room));
-	int error = 0;
+	const size_t words = (MOST_PAIRS_PER_ITEM + 1) * count + 2;
+	struct keyed *const order = malloc(3 * count * sizeof(*order) + words * sizeof(uint32_t));
+	struct neighbours lists;
 
 	*height = NO_PLAN;
-	if (order && room) {
-		struct neighbours lists = { room, room + count + 1 };
-
-		if (list_older(problem, &lists)) {
-			budget->steps += (uint64_t)STEPS_PER_ITEM * count +
-					 (uint64_t)STEPS_PER_PAIR * lists.older_start[count];
-			*height = place_all(problem, &lists, goal, order, offsets);
-		}
-	} else {
-		error = tmi_fail_nomem();
+	if (!order)
+		return tmi_fail_nomem();
+	lists.older_start = (uint32_t *)(order + 3 * count);
+	lists.older = lists.older_start + count + 1;
+	if (list_older(problem, &lists)) {
+		budget->steps += (uint64_t)STEPS_PER_ITEM * count +
+				 (uint64_t)STEPS_PER_PAIR * lists.older_start[count];
+		*height = place_all(problem, &lists, floor, goal, order, offsets);
 	}
 	free(order);
-	free(room);
-	return error;
+	return 0;
 }

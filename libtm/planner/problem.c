@@ -12,74 +12,66 @@ struct span {
 
 /*
  * A section ends at each death that follows a birth. Returns how many there are, and leaves `order`
- * with the `live` buffers that take room, by their first section and their last.
+ * with the buffers that take room, by their first section and their last.
  */
-static uint32_t cut_sections(const struct extent *extents, size_t count, uint32_t live,
-			     struct span *spans, struct keyed *order)
+static uint32_t cut_sections(const struct input *input, struct span *spans, struct keyed *order)
 {
-	struct keyed *const deaths = order, *const births = order + live;
+	const uint32_t *const births = input->births, count = input->birth_count;
+	struct keyed *const deaths = order;
 	uint32_t sections = 0, born = 0;
 
-	for (uint32_t i = 0, at = 0; i < count; i++)
-		if (extents[i].size)
-			deaths[at++] = (struct keyed){ time_key(extents[i].upper), i };
-	tmi_plan_sort(deaths, live);
-	for (uint32_t i = 0, at = 0; i < count; i++)
-		if (extents[i].size)
-			births[at++] = (struct keyed){ time_key(extents[i].lower), i };
-	tmi_plan_sort(births, live);
-	for (uint32_t dead = 0; dead < live; dead++) {
+	for (uint32_t i = 0; i < count; i++)
+		deaths[i] = (struct keyed){ time_key(input->extents[births[i]].upper), i };
+	tmi_plan_sort(deaths, count);
+	for (uint32_t dead = 0; dead < count; dead++) {
 		const uint32_t before = born;
 
-		while (born < live && births[born].key < deaths[dead].key)
-			spans[births[born++].index].first = sections;
+		while (born < count &&
+		       time_key(input->extents[births[born]].lower) < deaths[dead].key)
+			spans[born++].first = sections;
 		sections += born != before;
 		spans[deaths[dead].index].end = sections;
 	}
-	for (uint32_t i = 0; i < live; i++) {
-		const uint32_t index = births[i].index;
-
-		order[i] = (struct keyed){ (uint64_t)spans[index].first << 32 | spans[index].end,
-					   index };
-	}
-	tmi_plan_sort(order, live);
+	for (uint32_t i = 0; i < count; i++)
+		order[i] =
+			(struct keyed){ (uint64_t)spans[i].first << 32 | spans[i].end, births[i] };
+	tmi_plan_sort(order, count);
 	return sections;
 }
 
 /* Orders buffers that have one span by size and alignment. `scratch` has room for twice as many. */
-static void break_tie(struct keyed *tie, uint32_t count, const struct extent *extents,
+static void break_tie(struct keyed *tie, uint32_t count, const struct input *input,
 		      struct keyed *scratch)
 {
 	for (uint32_t i = 0; i < count; i++)
-		scratch[i] = (struct keyed){ extents[tie[i].index].alignment, tie[i].index };
+		scratch[i] = (struct keyed){ full_alignment(input, &input->extents[tie[i].index]),
+					     tie[i].index };
 	tmi_plan_sort(scratch, count);
 	for (uint32_t i = 0; i < count; i++)
-		scratch[i].key = extents[scratch[i].index].size;
+		scratch[i].key = padded_size(input, &input->extents[scratch[i].index]);
 	tmi_plan_sort(scratch, count);
 	for (uint32_t i = 0; i < count; i++)
 		tie[i].index = scratch[i].index;
 }
 
-static void make_items(struct problem *problem, const struct tm_plan_buffer *buffers,
-		       const struct extent *extents, struct keyed *order)
+static void make_items(struct problem *problem, const struct input *input, struct keyed *order)
 {
 	for (uint32_t first = 0, end = 1; first < problem->count; first = end++) {
 		while (end < problem->count && order[end].key == order[first].key)
 			end++;
 		if (end - first > 1)
-			break_tie(order + first, end - first, extents, order + problem->count);
+			break_tie(order + first, end - first, input, order + problem->count);
 	}
 	for (uint32_t i = 0; i < problem->count; i++) {
-		const uint32_t index = order[i].index;
+		const struct tm_plan_buffer *const extent = &input->extents[order[i].index];
 
 		problem->items[i] = (struct item){
 			.first = (uint32_t)(order[i].key >> 32),
 			.end = (uint32_t)order[i].key,
-			.size = extents[index].size,
-			.alignment = extents[index].alignment,
-			.fixed = buffers[index].placement == TM_PLAN_FIXED ? buffers[index].offset :
-									     NOT_FIXED,
-			.buffer = index,
+			.size = padded_size(input, extent),
+			.alignment = full_alignment(input, extent),
+			.fixed = extent->placement == TM_PLAN_FIXED ? extent->offset : NOT_FIXED,
+			.buffer = order[i].index,
 		};
 	}
 }
@@ -138,24 +130,23 @@ static int measure_load(struct problem *problem)
 	return error;
 }
 
-int tmi_plan_problem_init(struct problem *problem, const struct tm_plan_buffer *buffers,
-			  const struct extent *extents, size_t count)
+int tmi_plan_problem_init(struct problem *problem, const struct input *input)
 {
+	const size_t count = input->birth_count;
 	struct keyed *const order = malloc((3 * count + 1) * sizeof(*order));
 	struct span *const spans = calloc(count + 1, sizeof(*spans));
 	int error;
 
 	*problem = (struct problem){ .items = malloc((count + 1) * sizeof(*problem->items)),
-				     .load = calloc(count + 1, sizeof(*problem->load)) };
+				     .load = calloc(count + 1, sizeof(*problem->load)),
+				     .count = input->birth_count };
 	if (order && spans && problem->items && problem->load) {
-		for (size_t i = 0; i < count; i++) {
-			if (extents[i].size)
-				problem->count++;
-			else if (buffers[i].placement == TM_PLAN_FIXED)
-				problem->bound = MAX(problem->bound, buffers[i].offset);
-		}
-		problem->sections = cut_sections(extents, count, problem->count, spans, order);
-		make_items(problem, buffers, extents, order);
+		/* Even one of size 0. */
+		for (size_t i = 0; input->has_fixed && i < input->count; i++)
+			if (input->buffers[i].placement == TM_PLAN_FIXED)
+				problem->bound = MAX(problem->bound, input->buffers[i].offset);
+		problem->sections = cut_sections(input, spans, order);
+		make_items(problem, input, order);
 		error = measure_load(problem);
 	} else {
 		error = tmi_fail_nomem();

@@ -29,8 +29,7 @@ struct problem {
 	uint64_t bound; /* no plan is lower */
 };
 
-int tmi_plan_problem_init(struct problem *problem, const struct tm_plan_buffer *buffers,
-			  const struct extent *extents, size_t count);
+int tmi_plan_problem_init(struct problem *problem, const struct input *input);
 void tmi_plan_problem_free(struct problem *problem);
 
 /* Lists the fixed items by offset. `list` has room for every item. */

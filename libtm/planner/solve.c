@@ -1,35 +1,32 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "libtm/base/error.h"
 #include "libtm/base/sized.h"
 #include "libtm/base/util.h"
 #include "libtm/planner/optimise.h"
+#include "libtm/planner/sweep.h"
 
-static int check_fixed_buffers(const struct tm_plan_buffer *buffers, const struct extent *extents,
-			       size_t count)
+/* Writes their offsets too. */
+static int check_fixed_buffers(const struct input *input, uint64_t *placed)
 {
-	struct extent *fixed;
-	uint64_t *offsets;
-	size_t first = 0;
+	struct input fixed = *input;
 	int error;
 
-	while (first < count && buffers[first].placement != TM_PLAN_FIXED)
-		first++;
-	if (first == count)
-		return 0;
-	fixed = calloc(count, sizeof(*fixed));
-	offsets = calloc(count, sizeof(*offsets));
-	for (size_t i = first; fixed && offsets && i < count; i++) {
-		if (buffers[i].placement == TM_PLAN_FIXED) {
-			fixed[i] = extents[i];
-			offsets[i] = buffers[i].offset;
-		}
-	}
-	error = fixed && offsets ? tmi_plan_check_overlap(fixed, count, offsets) : tmi_fail_nomem();
-	free(fixed);
-	free(offsets);
+	fixed.births = malloc((input->birth_count + 1) * sizeof(*fixed.births));
+	if (!fixed.births)
+		return tmi_fail_nomem();
+	for (size_t i = 0; i < input->count; i++)
+		if (input->buffers[i].placement == TM_PLAN_FIXED)
+			placed[i] = input->buffers[i].offset;
+	fixed.birth_count = 0;
+	for (uint32_t rank = 0; rank < input->birth_count; rank++)
+		if (input->buffers[input->births[rank]].placement == TM_PLAN_FIXED)
+			fixed.births[fixed.birth_count++] = input->births[rank];
+	error = tmi_plan_check_overlap(&fixed, placed);
+	free(fixed.births);
 	return error;
 }
 
@@ -56,32 +53,53 @@ static int judge(struct tm_plan_result *result, uint64_t capacity)
 			result->size, capacity);
 }
 
-static void write_offsets(const struct tm_plan_buffer *buffers, const struct extent *extents,
-			  size_t count, const struct problem *problem, const uint64_t *placed,
-			  uint64_t *offsets)
-{
-	for (size_t i = 0; i < count; i++)
-		offsets[i] = buffers[i].placement == TM_PLAN_FIXED ? buffers[i].offset : 0;
-	for (uint32_t i = 0; i < problem->count; i++)
-		offsets[problem->items[i].buffer] = placed[i];
-	for (size_t i = 0; i < count; i++)
-		offsets[i] = offsets[extents[i].root] + extents[i].inset;
-}
-
-static int solve(const struct input *input, struct budget *budget, uint64_t *offsets,
-		 struct tm_plan_result *user_result)
+static int optimise(const struct input *input, struct budget *budget, uint64_t *placed)
 {
 	struct problem problem;
-	uint64_t *placed;
-	int error;
+	uint64_t *offsets;
+	int error = tmi_plan_problem_init(&problem, input);
 
-	error = check_fixed_buffers(input->buffers, input->extents, input->count) ?:
-			tmi_plan_problem_init(&problem, input->buffers, input->extents,
-					      input->count);
 	if (error)
 		return error;
-	placed = calloc(problem.count + 1, sizeof(*placed));
-	error = placed ? tmi_plan_optimise(&problem, budget, placed) : tmi_fail_nomem();
+	offsets = calloc(problem.count + 1, sizeof(*offsets));
+	error = offsets ? tmi_plan_optimise(&problem, budget, offsets) : tmi_fail_nomem();
+	for (uint32_t i = 0; !error && i < problem.count; i++)
+		placed[problem.items[i].buffer] = offsets[i];
+	free(offsets);
+	tmi_plan_problem_free(&problem);
+	return error;
+}
+
+/* `placed` is zeros, and gets the offsets of all but aliases. */
+static int place(struct input *input, struct budget *budget, uint64_t *placed)
+{
+	uint64_t height = NO_PLAN;
+	const int error = input->has_fixed ? check_fixed_buffers(input, placed) :
+					     tmi_plan_sweep(input, budget, placed, &height);
+
+	if (error || height != NO_PLAN) {
+		budget->so_far->size = budget->so_far->bound = height;
+		return error;
+	}
+	budget->steps = 0; /* like reading the input, a failed sweep takes nothing from the search */
+	return optimise(input, budget, placed);
+}
+
+static void write_offsets(const struct input *input, const uint64_t *placed, uint64_t *offsets)
+{
+	if (input->count)
+		memcpy(offsets, placed, input->count * sizeof(*offsets));
+	for (size_t i = 0; input->copy && i < input->count; i++)
+		if (input->extents[i].placement == TM_PLAN_ALIAS)
+			offsets[i] = placed[input->extents[i].parent] + input->extents[i].offset;
+}
+
+static int solve(struct input *input, struct budget *budget, uint64_t *offsets,
+		 struct tm_plan_result *user_result)
+{
+	uint64_t *const placed = calloc(input->count + 1, sizeof(*placed));
+	int error = placed ? place(input, budget, placed) : tmi_fail_nomem();
+
 	if (!error) {
 		budget->so_far->steps = budget->steps;
 		error = judge(budget->so_far, budget->opts->capacity);
@@ -89,10 +107,8 @@ static int solve(const struct input *input, struct budget *budget, uint64_t *off
 			error = tmi_sized_write(user_result, budget->so_far) ?: error;
 	}
 	if (!error)
-		write_offsets(input->buffers, input->extents, input->count, &problem, placed,
-			      offsets);
+		write_offsets(input, placed, offsets);
 	free(placed);
-	tmi_plan_problem_free(&problem);
 	return error;
 }
 
@@ -108,7 +124,7 @@ int tm_plan_solve(const struct tm_plan_buffer *buffers, size_t count,
 		return error;
 	tmi_plan_budget_init(&budget, &input.opts, &so_far);
 	error = solve(&input, &budget, offsets, result);
-	free(input.extents);
+	tmi_plan_input_free(&input);
 	return error;
 }
 

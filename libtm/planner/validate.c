@@ -30,7 +30,7 @@ static void keep_range(void *range)
 
 /* An event's index is twice its buffer's, plus one for a birth. */
 static int sweep(const struct keyed *events, size_t count, const struct range *ranges,
-		 const struct extent *extents)
+		 const struct tm_plan_buffer *extents)
 {
 	void *live = NULL;
 	int error = 0;
@@ -58,100 +58,88 @@ static int sweep(const struct keyed *events, size_t count, const struct range *r
 	return error;
 }
 
-static int find_overlap(const struct extent *extents, size_t count, const uint64_t *offsets,
-			struct keyed *events)
+static int find_overlap(const struct input *input, const uint64_t *offsets)
 {
-	struct range *const ranges = calloc(count + 1, sizeof(*ranges));
-	size_t used = 0;
+	const size_t count = input->birth_count;
+	struct range *const ranges = malloc(input->count * sizeof(*ranges));
+	struct keyed *const events = malloc(4 * count * sizeof(*events));
 	int error;
 
-	if (ranges) {
+	if (ranges && events) {
 		/* Deaths go first, and the sort is stable: lifetimes are half-open. */
-		for (uint32_t born = 0; born < 2; born++) {
-			for (uint32_t i = 0; i < count; i++) {
-				const int64_t time = born ? extents[i].lower : extents[i].upper;
+		for (size_t rank = 0; rank < count; rank++) {
+			const uint32_t i = input->births[rank];
+			const struct tm_plan_buffer *const extent = &input->extents[i];
 
-				if (!extents[i].size)
-					continue;
-				ranges[i] =
-					(struct range){ offsets[i], offsets[i] + extents[i].size };
-				events[used++] = (struct keyed){ time_key(time), 2 * i + born };
-			}
+			ranges[i] = (struct range){ offsets[i], offsets[i] + extent->size };
+			events[rank] = (struct keyed){ time_key(extent->upper), 2 * i };
+			events[count + rank] = (struct keyed){ time_key(extent->lower), 2 * i + 1 };
 		}
-		tmi_plan_sort(events, used);
-		error = sweep(events, used, ranges, extents);
+		tmi_plan_sort(events, 2 * count);
+		error = sweep(events, 2 * count, ranges, input->extents);
 	} else {
 		error = tmi_fail_nomem();
 	}
 	free(ranges);
+	free(events);
 	return error;
 }
 
 /* Where few are live at once, trying each pair is quicker than a tree. False if many are. */
-static bool is_plainly_clear(const struct extent *extents, size_t count, const uint64_t *offsets,
-			     struct keyed *births)
+static bool is_plainly_clear(const struct input *input, const uint64_t *offsets)
 {
-	size_t used = 0, pairs = 0;
-	bool overlap = false;
+	const struct tm_plan_buffer *const extents = input->extents;
+	const uint32_t *const last = input->births + input->birth_count;
+	ptrdiff_t pairs_left = PAIRS_PER_BUFFER * (ptrdiff_t)input->birth_count;
 
-	for (uint32_t i = 0; i < count; i++)
-		if (extents[i].size)
-			births[used++] = (struct keyed){ time_key(extents[i].lower), i };
-	tmi_plan_sort(births, used);
-	for (size_t older = 0; older < used; older++) {
-		const uint32_t a = births[older].index;
-		const uint64_t death = time_key(extents[a].upper);
-		const uint64_t start = offsets[a], end = start + extents[a].size;
-		size_t younger = older + 1;
+	for (const uint32_t *older = input->births; older < last; older++) {
+		const int64_t death = extents[*older].upper;
+		const uint64_t spread = extents[*older].size - 1, top = offsets[*older] + spread;
+		const uint32_t *younger = older + 1;
 
-		for (; younger < used && births[younger].key < death; younger++) {
-			const uint32_t b = births[younger].index;
-
-			overlap |= (offsets[b] < end) & (start < offsets[b] + extents[b].size);
-		}
-		pairs += younger - older;
-		if (overlap || pairs > PAIRS_PER_BUFFER * used)
+		/* One that starts above `top` wraps around, to more than both sizes together. */
+		for (; younger < last && extents[*younger].lower < death; younger++)
+			if (top - offsets[*younger] < spread + extents[*younger].size)
+				return false;
+		pairs_left -= younger - older;
+		if (pairs_left < 0)
 			return false;
 	}
 	return true;
 }
 
-int tmi_plan_check_overlap(const struct extent *extents, size_t count, const uint64_t *offsets)
+/* Padding is left out: what starts inside it would not be aligned. */
+int tmi_plan_check_overlap(const struct input *input, const uint64_t *offsets)
 {
-	struct keyed *const scratch = malloc((4 * count + 1) * sizeof(*scratch));
-	int error = 0;
-
-	if (!scratch)
-		return tmi_fail_nomem();
-	if (!is_plainly_clear(extents, count, offsets, scratch))
-		error = find_overlap(extents, count, offsets, scratch);
-	free(scratch);
-	return error;
+	return is_plainly_clear(input, offsets) ? 0 : find_overlap(input, offsets);
 }
 
-static int check_offset(const struct tm_plan_buffer *buffer, const struct extent *extent,
-			size_t index, const uint64_t *offsets, uint64_t capacity)
+static int check_offset(const struct input *input, size_t index, const uint64_t *offsets)
 {
-	const uint64_t offset = offsets[index];
+	const struct tm_plan_buffer *const buffer = &input->buffers[index];
+	const struct tm_plan_buffer *const extent = &input->extents[index];
+	const uint64_t offset = offsets[index], capacity = input->opts.capacity;
+	uint64_t alignment = MAX(buffer->alignment, 1), end;
 
 	if (buffer->placement == TM_PLAN_FIXED && offset != buffer->offset)
 		return tmi_fail(EINVAL, "buffer %zu is at %" PRIu64 " but was fixed at %" PRIu64,
 				index, offset, buffer->offset);
-	if (buffer->placement == TM_PLAN_ALIAS &&
-	    offset != offsets[buffer->parent] + buffer->offset)
+	if (likely(buffer->placement != TM_PLAN_ALIAS))
+		alignment = full_alignment(input, extent);
+	else if (offset != offsets[buffer->parent] + buffer->offset)
 		return tmi_fail(EINVAL, "buffer %zu is not %" PRIu64 " bytes into buffer %u", index,
 				buffer->offset, buffer->parent);
-	if (offset % extent->alignment)
+	if (excess_over(offset, alignment))
 		return tmi_fail(EINVAL,
 				"buffer %zu is at %" PRIu64
 				", which is no multiple of its alignment, %" PRIu64,
-				index, offset, extent->alignment);
-	if (!range_fits(offset, extent->size, UINT64_MAX))
+				index, offset, alignment);
+	if (__builtin_add_overflow(offset, padded_size(input, extent), &end))
 		return tmi_fail(EINVAL, "buffer %zu ends past 2^64", index);
-	if (capacity && !range_fits(offset, extent->size, capacity))
+	if (capacity && end > capacity)
 		return tmi_fail(ENOSPC,
 				"buffer %zu ends at %" PRIu64 ", past the capacity of %" PRIu64,
-				index, offset + extent->size, capacity);
+				index, end, capacity);
 	return 0;
 }
 
@@ -164,10 +152,9 @@ int tm_plan_validate(const struct tm_plan_buffer *buffers, size_t count,
 	if (error)
 		return error;
 	for (size_t i = 0; i < count && !error; i++)
-		error = check_offset(&buffers[i], &input.extents[i], i, offsets,
-				     input.opts.capacity);
+		error = check_offset(&input, i, offsets);
 	if (!error)
-		error = tmi_plan_check_overlap(input.extents, count, offsets);
-	free(input.extents);
+		error = tmi_plan_check_overlap(&input, offsets);
+	tmi_plan_input_free(&input);
 	return error;
 }

@@ -12,7 +12,7 @@ cd "$scratch" || exit
 header='id,lower,upper,size\n'
 clean="${header}a,0,3,1048576\nb,2,5,2000\nc,3,6,1048576\n"
 printf '%b' "$clean" >clean.csv
-printf 'id,lower,upper,size,offset\na,0,3,1048576,2000\nb,2,5,2000,0\nc,3,6,1048576,2000\n' >clean.out
+printf 'id,lower,upper,size,offset\na,0,3,1048576,0\nb,2,5,2000,1048576\nc,3,6,1048576,0\n' >clean.out
 awk 'BEGIN { print "id,lower,upper,size"; for (i = 0; i < 900; i++)
 	print i "," i % 100 "," i % 100 + 1 + i * i % 13 "," 1000 + i * i * i % 977 }' >hard.csv
 

@@ -66,6 +66,22 @@ TEST(planning_for_the_least_and_for_a_capacity)
 	EXPECT_TRUE(sweep(NULL, plan, &problem));
 }
 
+TEST(planning_by_a_sweep_and_a_window)
+{
+	struct problem problem = { .opts = { sizeof(problem.opts) } };
+	uint64_t seed = 1;
+
+	for (int round = 0; round < 8; round++) {
+		make_problem(&problem, &seed);
+		problem.buffers[0].placement = TM_PLAN_ANYWHERE;
+		problem.opts.alignment = 8;
+		problem.opts.max_steps = 1;
+		ASSERT_OK(tm_plan_solve(problem.buffers, BUFFERS, &problem.opts, problem.offsets,
+					NULL));
+		EXPECT_TRUE(sweep(NULL, plan, &problem));
+	}
+}
+
 FIXTURE(picture)
 {
 	struct tm_frame_desc frame;

@@ -9,6 +9,8 @@
 
 #define MOST 20000
 #define HARD_COUNT 400
+/* For each buffer: more than a sweep and a few windows take, and less than any other solver. */
+#define SWEEP_STEPS 29
 
 static struct tm_plan_buffer buffers[MOST];
 static uint64_t offsets[MOST];
@@ -152,7 +154,7 @@ TEST(finds_plans_that_have_no_gap)
 	}
 }
 
-/* Greedy passes stay far from the bound here, so the search has to scale. */
+/* A fixed buffer keeps the sweep out and greedy passes stay high, so the search has to scale. */
 TEST(a_long_chain_of_layers)
 {
 	const size_t count = test_rounds(MOST);
@@ -160,6 +162,8 @@ TEST(a_long_chain_of_layers)
 
 	for (uint32_t i = 0; i < count; i++)
 		buffers[i] = (struct tm_plan_buffer)LIVE(i, i + 2, 1 + i * i % 977);
+	EXPECT_LT(plan(_metadata, count, NULL).steps, SWEEP_STEPS * count);
+	buffers[0] = (struct tm_plan_buffer)LIVE(0, 1, 0, FIXED(0));
 	result = plan(_metadata, count, NULL);
 	EXPECT_EQ(TM_PLAN_OPTIMAL, result.status);
 	EXPECT_LT(result.steps, 10000 * count);
@@ -208,6 +212,68 @@ TEST(the_plan_depends_on_neither_order_nor_machine)
 		EXPECT_EQ(expected, fingerprint(HARD_COUNT));
 		shuffle_buffers(buffers, HARD_COUNT, &seed);
 	}
+}
+
+/* Layers of `outputs` buffers, a quarter of which skip up to `reach` layers. */
+static void make_graph(size_t count, size_t outputs, uint64_t reach, uint64_t *seed)
+{
+	for (size_t i = 0; i < count; i++) {
+		const int64_t layer = (int64_t)(i / outputs);
+		const int64_t skip = random_below(seed, 4) ? 0 : (int64_t)random_below(seed, reach);
+
+		buffers[i] = (struct tm_plan_buffer)LIVE(layer, layer + 2 + skip,
+							 100 << random_below(seed, 9));
+	}
+}
+
+TEST(a_long_graph_takes_one_sweep)
+{
+	TM_OPTS(tm_plan_opts, opts, .alignment = 64);
+	struct tm_plan_result result;
+	uint64_t seed = 1;
+
+	make_graph(MOST, 1, 16, &seed);
+	for (size_t i = 0; i < 300; i++)
+		buffers[i * 50] = (struct tm_plan_buffer)LIVE(0, MOST, 1 + i);
+	result = plan(_metadata, MOST, &opts);
+	EXPECT_EQ(TM_PLAN_OPTIMAL, result.status);
+	EXPECT_LT(result.steps, SWEEP_STEPS * MOST);
+	/* Windows were needed, and add to the steps. */
+	EXPECT_NE(0, result.steps % MOST);
+	/* Room to spare is not spread over. */
+	opts.capacity = 4 * result.size;
+	EXPECT_EQ(result.size, plan(_metadata, MOST, &opts).size);
+}
+
+TEST(sweeps_are_valid_and_ignore_the_order)
+{
+	size_t swept = 0;
+	uint64_t seed = 6;
+
+	for (size_t round = 0; round < test_rounds(1500); round++) {
+		TM_OPTS(tm_plan_opts, opts, .alignment = round % 5 * 12, .max_steps = 1);
+		const size_t count = 1 + random_below(&seed, round % 8 ? 100 : 2000);
+		const int64_t scale = 1 + (int64_t)random_below(&seed, 2) * 1000;
+		const uint64_t lasting = 2 + random_below(&seed, 400);
+		uint64_t expected;
+
+		make_graph(count, 1 + round % 3, 2 << random_below(&seed, 6), &seed);
+		for (size_t i = 0; i < count; i++) {
+			buffers[i].lower *= scale;
+			buffers[i].upper *= scale;
+			buffers[i].size *= random_below(&seed, 30) != 0;
+			if (!random_below(&seed, lasting))
+				buffers[i].upper = INT64_MAX;
+			if (round % 7 == 0 && buffers[i].size <= 400)
+				buffers[i].alignment = buffers[i].size / 20;
+		}
+		swept += plan(_metadata, count, &opts).steps < SWEEP_STEPS * count;
+		expected = fingerprint(count);
+		shuffle_buffers(buffers, count, &seed);
+		plan(_metadata, count, &opts);
+		ASSERT_EQ(expected, fingerprint(count));
+	}
+	EXPECT_GT(swept, test_rounds(1500) / 10);
 }
 
 TEST(a_time_limit_ends_an_endless_search)

@@ -93,7 +93,7 @@ static enum verdict search_alone(struct __test_metadata *_metadata,
 
 	tmi_plan_budget_init(&budget, &opts, NULL);
 	ASSERT_OK(tmi_plan_read(&input, buffers, count, NULL, offsets));
-	ASSERT_OK(tmi_plan_problem_init(&problem, buffers, input.extents, count));
+	ASSERT_OK(tmi_plan_problem_init(&problem, &input));
 	ASSERT_OK(tmi_plan_search_create(&problem, &budget, &search));
 	if (capacity >= problem.bound)
 		verdict = tmi_plan_search_run(search, capacity, steps, placed);
@@ -104,7 +104,7 @@ static enum verdict search_alone(struct __test_metadata *_metadata,
 	}
 	tmi_plan_search_destroy(search);
 	tmi_plan_problem_free(&problem);
-	free(input.extents);
+	tmi_plan_input_free(&input);
 	return verdict;
 }
 
@@ -220,7 +220,7 @@ TEST(repairs_lower_a_greedy_plan_and_keep_it_valid)
 		ASSERT_OK(tm_plan_solve(buffers, MOST_TILES, &one_pass, offsets, &greedy));
 		tmi_plan_budget_init(&budget, &limits, NULL);
 		ASSERT_OK(tmi_plan_read(&input, buffers, MOST_TILES, NULL, offsets));
-		ASSERT_OK(tmi_plan_problem_init(&problem, buffers, input.extents, MOST_TILES));
+		ASSERT_OK(tmi_plan_problem_init(&problem, &input));
 		ASSERT_OK(tmi_plan_repair_create(&problem, &budget, &repair));
 		for (size_t i = 0; i < MOST_TILES; i++)
 			best[i] = offsets[problem.items[i].buffer];
@@ -237,7 +237,7 @@ TEST(repairs_lower_a_greedy_plan_and_keep_it_valid)
 		EXPECT_LT(limits.capacity - problem.bound, (greedy.size - problem.bound) * 3 / 4);
 		tmi_plan_repair_destroy(repair);
 		tmi_plan_problem_free(&problem);
-		free(input.extents);
+		tmi_plan_input_free(&input);
 	}
 }
 
