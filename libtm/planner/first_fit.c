@@ -63,12 +63,10 @@ static inline void meet(struct probe *probe, const struct item *items, const uin
 }
 
 static uint64_t lowest_fit(const struct problem *problem, const struct neighbours *lists,
-			   const uint64_t *offsets, uint32_t index, uint64_t floor,
-			   struct keyed *scratch)
+			   const uint64_t *offsets, uint32_t index, struct keyed *scratch)
 {
 	const struct item *const items = problem->items, *const item = &items[index];
-	struct probe probe = { round_up_to(floor, item->alignment), item->size, item->alignment,
-			       scratch, 0 };
+	struct probe probe = { 0, item->size, item->alignment, scratch, 0 };
 
 	for (uint32_t at = lists->older_start[index]; at < lists->older_start[index + 1]; at++)
 		meet(&probe, items, offsets, lists->older[at]);
@@ -84,7 +82,7 @@ static uint64_t lowest_fit(const struct problem *problem, const struct neighbour
 
 /* `order` is also scratch: it has room for three entries an item. */
 static uint64_t place_all(const struct problem *problem, const struct neighbours *lists,
-			  uint64_t floor, uint64_t goal, struct keyed *order, uint64_t *offsets)
+			  uint64_t goal, struct keyed *order, uint64_t *offsets)
 {
 	uint64_t height = 0;
 
@@ -98,15 +96,14 @@ static uint64_t place_all(const struct problem *problem, const struct neighbours
 		const uint32_t i = order[rank].index;
 
 		if (offsets[i] == NO_PLAN)
-			offsets[i] = lowest_fit(problem, lists, offsets, i, floor,
-						order + problem->count);
+			offsets[i] = lowest_fit(problem, lists, offsets, i, order + problem->count);
 		height = MAX(height, offsets[i] + problem->items[i].size);
 	}
 	return height <= goal ? height : NO_PLAN;
 }
 
-int tmi_plan_first_fit(const struct problem *problem, uint64_t floor, uint64_t goal,
-		       struct budget *budget, uint64_t *offsets, uint64_t *height)
+int tmi_plan_first_fit(const struct problem *problem, uint64_t goal, struct budget *budget,
+		       uint64_t *offsets, uint64_t *height)
 {
 	const size_t count = problem->count;
 	const size_t words = (MOST_PAIRS_PER_ITEM + 1) * count + 2;
@@ -121,7 +118,7 @@ int tmi_plan_first_fit(const struct problem *problem, uint64_t floor, uint64_t g
 	if (list_older(problem, &lists)) {
 		budget->steps += (uint64_t)STEPS_PER_ITEM * count +
 				 (uint64_t)STEPS_PER_PAIR * lists.older_start[count];
-		*height = place_all(problem, &lists, floor, goal, order, offsets);
+		*height = place_all(problem, &lists, goal, order, offsets);
 	}
 	free(order);
 	return 0;

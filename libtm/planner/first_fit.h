@@ -9,11 +9,8 @@
 #include "libtm/planner/budget.h"
 #include "libtm/planner/problem.h"
 
-/*
- * Nothing goes below `floor`. `height` is NO_PLAN if the problem is too dense, or an item would end
- * above `goal`. It reads only the items, which need only be in the order of their first sections.
- */
-int tmi_plan_first_fit(const struct problem *problem, uint64_t floor, uint64_t goal,
-		       struct budget *budget, uint64_t *offsets, uint64_t *height);
+/* `height` is NO_PLAN if the problem is too dense, or an item would end above `goal`. */
+int tmi_plan_first_fit(const struct problem *problem, uint64_t goal, struct budget *budget,
+		       uint64_t *offsets, uint64_t *height);
 
 #endif

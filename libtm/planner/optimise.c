@@ -227,7 +227,7 @@ static void sift_down(struct optimiser *optimiser, uint32_t slot)
 static int plan_first(struct optimiser *optimiser, struct part *part)
 {
 	uint64_t height;
-	int error = tmi_plan_first_fit(&part->problem, 0, goal_of(optimiser) - part->base,
+	int error = tmi_plan_first_fit(&part->problem, goal_of(optimiser) - part->base,
 				       optimiser->budget, part->offsets, &height);
 
 	part->slice = (uint64_t)FIRST_SLICE_PER_ITEM * part->problem.count;

@@ -104,12 +104,15 @@ static int spare_padding(struct problem *problem)
 	return 0;
 }
 
-static int measure_load(struct problem *problem)
+int tmi_plan_measure_load(struct problem *problem)
 {
 	uint64_t grain = 0;
 	bool padded = false;
 	int error;
 
+	problem->load = calloc(problem->sections + 1, sizeof(*problem->load));
+	if (!problem->load)
+		return tmi_fail_nomem();
 	for (uint32_t i = 0; i < problem->count && grain != 1; i++)
 		grain = common_divisor(problem->items[i].alignment, grain);
 	for (uint32_t i = 0; i < problem->count; i++) {
@@ -138,16 +141,15 @@ int tmi_plan_problem_init(struct problem *problem, const struct input *input)
 	int error;
 
 	*problem = (struct problem){ .items = malloc((count + 1) * sizeof(*problem->items)),
-				     .load = calloc(count + 1, sizeof(*problem->load)),
 				     .count = input->birth_count };
-	if (order && spans && problem->items && problem->load) {
+	if (order && spans && problem->items) {
 		/* Even one of size 0. */
 		for (size_t i = 0; input->has_fixed && i < input->count; i++)
 			if (input->buffers[i].placement == TM_PLAN_FIXED)
 				problem->bound = MAX(problem->bound, input->buffers[i].offset);
 		problem->sections = cut_sections(input, spans, order);
 		make_items(problem, input, order);
-		error = measure_load(problem);
+		error = tmi_plan_measure_load(problem);
 	} else {
 		error = tmi_fail_nomem();
 	}

@@ -32,6 +32,9 @@ struct problem {
 int tmi_plan_problem_init(struct problem *problem, const struct input *input);
 void tmi_plan_problem_free(struct problem *problem);
 
+/* From the other fields: sets the strides, allocates and fills `load`, and raises the bound. */
+int tmi_plan_measure_load(struct problem *problem);
+
 /* Lists the fixed items by offset. `list` has room for every item. */
 int tmi_plan_list_fixed(const struct problem *problem, uint32_t *list, uint32_t *count);
 

@@ -81,7 +81,8 @@ static int place(struct input *input, struct budget *budget, uint64_t *placed)
 		budget->so_far->size = budget->so_far->bound = height;
 		return error;
 	}
-	budget->steps = 0; /* like reading the input, a failed sweep takes nothing from the search */
+	budget->steps =
+		0; /* like reading the input, a failed sweep takes nothing from the search */
 	return optimise(input, budget, placed);
 }
 

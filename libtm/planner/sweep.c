@@ -2,7 +2,7 @@
 /*
  * Each buffer takes the lowest gap that it fits at its birth, and lies against whichever side of
  * it stays longer. So a chain of layers alternates between floor and ceiling. Where no gap is wide
- * enough, a window of the births around that one is planned again, largest first.
+ * enough, a window of the births around that one is planned again, by a greedy pass.
  *
  * A rank is a position in input->births.
  */
@@ -11,6 +11,7 @@
 
 #include "libtm/base/error.h"
 #include "libtm/planner/first_fit.h"
+#include "libtm/planner/greedy.h"
 #include "libtm/planner/sweep.h"
 
 #define MOST_TENANTS 64
@@ -19,6 +20,7 @@
 /* How many ranks a first window reaches each way. The more are live, the longer they live. */
 #define REACH_PER_TENANT 6
 #define WINDOW_GROWTH 4
+#define FLOOR_RANK UINT32_MAX
 
 struct tenant {
 	uint64_t start, end;
@@ -169,7 +171,7 @@ static inline bool fill_gap(struct sweep *sweep, const struct input *input, uint
 	const struct tm_plan_buffer *const extent = &input->extents[index];
 	const uint64_t size = padded_size(input, extent), alignment = full_alignment(input, extent);
 
-	for (struct tenant *below = &sweep->floor; below->above; below = below->above) {
+	for (struct tenant *below = &sweep->floor; below != &sweep->ceiling; below = below->above) {
 		uint64_t start = round_up_to(below->end, alignment), slack;
 
 		while (below->above->upper <= extent->lower)
@@ -198,18 +200,20 @@ static bool fill_gaps(struct sweep *sweep)
 	return rank == local.birth_count;
 }
 
-/* Those born before `from` and live at it. False if they are too many. */
+/* The floor, and those born before `from` and live at it. False if they are too many. */
 static bool list_survivors(const struct sweep *sweep, uint32_t from, struct problem *window)
 {
 	const int64_t opening = extent_at(sweep->input, from)->lower;
 
+	if (sweep->floor.end)
+		window->items[window->count++].buffer = FLOOR_RANK;
 	for (uint32_t i = 0; i < sweep->survivor_count; i++)
 		if (extent_at(sweep->input, sweep->survivors[i])->upper > opening)
 			window->items[window->count++].buffer = sweep->survivors[i];
 	for (uint32_t rank = sweep->settled; rank < from; rank++) {
 		if (extent_at(sweep->input, rank)->upper <= opening)
 			continue;
-		if (window->count == MOST_TENANTS)
+		if (window->count >= MOST_TENANTS)
 			return false;
 		window->items[window->count++].buffer = rank;
 	}
@@ -221,10 +225,14 @@ static void fill_window(const struct sweep *sweep, uint32_t from, uint32_t to,
 			struct problem *window)
 {
 	const struct input *const input = sweep->input;
-	const uint32_t survivors = window->count;
+	const uint32_t survivors = window->count, count = survivors + to - from;
 
-	window->count += to - from;
-	for (uint32_t i = 0; i < window->count; i++) {
+	window->count = window->sections = count;
+	if (sweep->floor.end)
+		window->items[0] = (struct item){
+			.end = count, .size = sweep->floor.end, .alignment = 1, .buffer = FLOOR_RANK
+		};
+	for (uint32_t i = sweep->floor.end != 0; i < count; i++) {
 		const uint32_t rank = i < survivors ? window->items[i].buffer :
 						      from + i - survivors;
 		const struct tm_plan_buffer *const extent = extent_at(input, rank);
@@ -241,13 +249,32 @@ static void fill_window(const struct sweep *sweep, uint32_t from, uint32_t to,
 	}
 }
 
+/* Largest first, and failing that by a skyline, which needs the strides and loads too. */
+static int pack_window(const struct sweep *sweep, struct problem *window, uint64_t *offsets,
+		       uint64_t *height)
+{
+	const uint64_t goal = sweep->ceiling.start;
+	struct greedy *greedy = NULL;
+	uint32_t episode = 0;
+	int error = tmi_plan_first_fit(window, goal, sweep->budget, offsets, height);
+
+	if (error || *height <= goal)
+		return error;
+	error = tmi_plan_measure_load(window) ?: tmi_plan_greedy_create(window, &episode, &greedy);
+	if (error)
+		return error;
+	*height = tmi_plan_greedy_pass(greedy, goal, sweep->budget, offsets);
+	tmi_plan_greedy_destroy(greedy);
+	return 0;
+}
+
 /* False if too many see its last birth. */
 static bool adopt_window(struct sweep *sweep, const struct problem *window, const uint64_t *offsets)
 {
 	while (sweep->floor.above != &sweep->ceiling)
 		evict_above(sweep, &sweep->floor);
 	sweep->survivor_count = 0;
-	for (uint32_t i = 0; i < window->count; i++) {
+	for (uint32_t i = sweep->floor.end != 0; i < window->count; i++) {
 		const struct item *const item = &window->items[i];
 		struct tenant *below = &sweep->floor;
 
@@ -268,7 +295,7 @@ static bool adopt_window(struct sweep *sweep, const struct problem *window, cons
 /* Moves on to `to` if ranks [from, to) can be planned. */
 static int plan_window(struct sweep *sweep, uint32_t from, uint32_t to)
 {
-	const size_t room = MOST_TENANTS + to - from;
+	const size_t room = 1 + MOST_TENANTS + to - from;
 	uint64_t *const offsets = malloc(room * (sizeof(*offsets) + sizeof(struct item)));
 	struct problem window = { 0 };
 	uint64_t height = NO_PLAN;
@@ -279,15 +306,15 @@ static int plan_window(struct sweep *sweep, uint32_t from, uint32_t to)
 	window.items = (struct item *)(offsets + room);
 	if (list_survivors(sweep, from, &window)) {
 		fill_window(sweep, from, to, &window);
-		error = tmi_plan_first_fit(&window, sweep->floor.end, sweep->ceiling.start,
-					   sweep->budget, offsets, &height);
+		error = pack_window(sweep, &window, offsets, &height);
 	}
-	if (height != NO_PLAN && adopt_window(sweep, &window, offsets)) {
+	if (height <= sweep->ceiling.start && adopt_window(sweep, &window, offsets)) {
 		sweep->settled = from;
 		sweep->next = to;
-	} else if (height != NO_PLAN) {
+	} else if (height <= sweep->ceiling.start) {
 		sweep->allowance = 0;
 	}
+	free(window.load);
 	free(offsets);
 	return error;
 }
@@ -299,7 +326,8 @@ static int plan_around(struct sweep *sweep)
 	uint32_t reach = 0;
 	int error = 0;
 
-	for (const struct tenant *tenant = &sweep->floor; tenant->above; tenant = tenant->above)
+	for (const struct tenant *tenant = &sweep->floor; tenant != &sweep->ceiling;
+	     tenant = tenant->above)
 		reach += REACH_PER_TENANT;
 	for (bool whole = false; !error && !whole && sweep->next == stuck; reach *= WINDOW_GROWTH) {
 		uint32_t from = stuck - MIN(reach, stuck - sweep->settled);
@@ -336,7 +364,7 @@ int tmi_plan_sweep(struct input *input, struct budget *budget, uint64_t *offsets
 	sweep.next = sweep.survivor_count = 0;
 	sweep.allowance = input->birth_count;
 	sweep.floor = (struct tenant){ 0, 0, INT64_MAX, &sweep.ceiling };
-	sweep.ceiling = (struct tenant){ peak, peak, INT64_MAX, NULL };
+	sweep.ceiling = (struct tenant){ peak, peak, INT64_MAX, &sweep.ceiling };
 	sweep.unused = NULL;
 	for (size_t i = MIN(input->birth_count, MOST_TENANTS); i--;)
 		set_aside(&sweep, &sweep.pool[i]);

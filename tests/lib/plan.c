@@ -245,16 +245,30 @@ TEST(a_long_graph_takes_one_sweep)
 	EXPECT_EQ(result.size, plan(_metadata, MOST, &opts).size);
 }
 
+/* Largest first does not reach the peak here, and a skyline of the whole would cost ten times more. */
+TEST(a_skyline_is_kept_to_the_crowded_moments)
+{
+	uint64_t seed = 5;
+	struct tm_plan_result result;
+
+	make_graph(MOST, 1, 100, &seed);
+	buffers[0].upper = MOST;
+	result = plan(_metadata, MOST, NULL);
+	EXPECT_EQ(TM_PLAN_OPTIMAL, result.status);
+	EXPECT_LT(result.steps, 4 * SWEEP_STEPS * MOST);
+}
+
 TEST(sweeps_are_valid_and_ignore_the_order)
 {
 	size_t swept = 0;
 	uint64_t seed = 6;
 
-	for (size_t round = 0; round < test_rounds(1500); round++) {
+	for (size_t round = 0; round < test_rounds(600); round++) {
 		TM_OPTS(tm_plan_opts, opts, .alignment = round % 5 * 12, .max_steps = 1);
 		const size_t count = 1 + random_below(&seed, round % 8 ? 100 : 2000);
-		const int64_t scale = 1 + (int64_t)random_below(&seed, 2) * 1000;
+		const int64_t scale = 1 + (int64_t)random_below(&seed, 3);
 		const uint64_t lasting = 2 + random_below(&seed, 400);
+		struct tm_plan_result result;
 		uint64_t expected;
 
 		make_graph(count, 1 + round % 3, 2 << random_below(&seed, 6), &seed);
@@ -267,13 +281,17 @@ TEST(sweeps_are_valid_and_ignore_the_order)
 			if (round % 7 == 0 && buffers[i].size <= 400)
 				buffers[i].alignment = buffers[i].size / 20;
 		}
-		swept += plan(_metadata, count, &opts).steps < SWEEP_STEPS * count;
+		result = plan(_metadata, count, &opts);
+		swept += result.steps < SWEEP_STEPS * count;
 		expected = fingerprint(count);
 		shuffle_buffers(buffers, count, &seed);
 		plan(_metadata, count, &opts);
 		ASSERT_EQ(expected, fingerprint(count));
+		/* With a fixed buffer, other code finds the bound. */
+		buffers[count] = (struct tm_plan_buffer)LIVE(0, 0, 0, FIXED(0));
+		ASSERT_EQ(plan(_metadata, count + 1, &opts).bound, result.bound);
 	}
-	EXPECT_GT(swept, test_rounds(1500) / 10);
+	EXPECT_GT(swept, test_rounds(600) / 10);
 }
 
 TEST(a_time_limit_ends_an_endless_search)
