@@ -246,7 +246,7 @@ static int sync_range(struct tm_arena *arena, const struct tm_ioc_sync_range *ra
 
 static int arena_cpu_sync(struct tm_call *call)
 {
-	struct tm_ioc_sync_range *ranges = tm_copy_sync_ranges(&call->arg.sync);
+	struct tm_ioc_sync_range *ranges = tm_copy_sync_ranges(call);
 	struct tm_arena *arena = call->object;
 	u32 count = call->arg.sync.count;
 	int err = 0;
@@ -259,7 +259,7 @@ static int arena_cpu_sync(struct tm_call *call)
 			      tm_check_range(ranges[i].offset, ranges[i].size, arena->memory->size);
 	for (u32 i = 0; !err && i < count; i++)
 		err = sync_range(arena, &ranges[i]);
-	kfree(ranges);
+	tm_free_sync_ranges(call, ranges);
 	return err;
 }
 

@@ -97,24 +97,35 @@ static int check_sync_flags(u32 flags)
 	return flags & (TM_SYNC_READ | TM_SYNC_WRITE) ? 0 : -EINVAL;
 }
 
-struct tm_ioc_sync_range *tm_copy_sync_ranges(const struct tm_ioc_sync *sync)
+struct tm_ioc_sync_range *tm_copy_sync_ranges(struct tm_call *call)
 {
-	struct tm_ioc_sync_range *ranges;
+	const struct tm_ioc_sync *sync = &call->arg.sync;
+	const void __user *user = u64_to_user_ptr(sync->ranges);
+	struct tm_ioc_sync_range *ranges = &call->only_range;
 
 	if (!sync->count)
 		return ERR_PTR(-EINVAL);
 	if (sync->count > TM_IOC_SYNC_MAX)
 		return ERR_PTR(-E2BIG);
-	ranges = memdup_user(u64_to_user_ptr(sync->ranges), sync->count * sizeof(*ranges));
+	if (sync->count > 1)
+		ranges = memdup_user(user, sync->count * sizeof(*ranges));
+	else if (copy_from_user(ranges, user, sizeof(*ranges)))
+		return ERR_PTR(-EFAULT);
 	if (IS_ERR(ranges))
 		return ranges;
 	for (u32 i = 0; i < sync->count; i++) {
 		int err = check_sync_flags(ranges[i].flags);
 
 		if (err) {
-			kfree(ranges);
+			tm_free_sync_ranges(call, ranges);
 			return ERR_PTR(err);
 		}
 	}
 	return ranges;
+}
+
+void tm_free_sync_ranges(const struct tm_call *call, struct tm_ioc_sync_range *ranges)
+{
+	if (ranges != &call->only_range)
+		kfree(ranges);
 }

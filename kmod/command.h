@@ -28,6 +28,7 @@ struct tm_call {
 		struct tm_ioc_unmap unmap;
 		struct tm_ioc_device_info device_info;
 	} arg;
+	struct tm_ioc_sync_range only_range; /* spares most syncs an allocation */
 };
 
 struct tm_command {
@@ -59,7 +60,8 @@ int tm_check_name(const char name[TM_IOC_NAME_SIZE]);
 int tm_check_address_bits(u32 bits);
 int tm_check_alignment(u64 alignment);
 
-/* Returns the ranges, with their flags checked, for kfree(); or an ERR_PTR. */
-struct tm_ioc_sync_range *tm_copy_sync_ranges(const struct tm_ioc_sync *sync);
+/* Returns the ranges of a sync, with their flags checked; or an ERR_PTR. */
+struct tm_ioc_sync_range *tm_copy_sync_ranges(struct tm_call *call);
+void tm_free_sync_ranges(const struct tm_call *call, struct tm_ioc_sync_range *ranges);
 
 #endif

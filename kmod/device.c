@@ -171,7 +171,7 @@ static void do_sync(struct tm_device *device, const struct tm_ioc_sync_range *ra
 
 static int device_sync(struct tm_call *call)
 {
-	struct tm_ioc_sync_range *ranges = tm_copy_sync_ranges(&call->arg.sync);
+	struct tm_ioc_sync_range *ranges = tm_copy_sync_ranges(call);
 	struct tm_device *device = call->object;
 	u32 count = call->arg.sync.count;
 	int err = 0;
@@ -187,7 +187,7 @@ static int device_sync(struct tm_call *call)
 			err = -EINTR;
 	}
 	up_read(&device->binding->lock);
-	kfree(ranges);
+	tm_free_sync_ranges(call, ranges);
 	return err;
 }
 

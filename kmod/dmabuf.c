@@ -268,16 +268,17 @@ static int sync_bufs(const struct tm_ioc_sync_range *ranges, struct dma_buf **bu
 
 int tm_dmabuf_cpu_sync(struct tm_call *call)
 {
-	struct tm_ioc_sync_range *ranges = tm_copy_sync_ranges(&call->arg.sync);
+	struct tm_ioc_sync_range *ranges = tm_copy_sync_ranges(call);
 	u32 count = call->arg.sync.count;
-	struct dma_buf **bufs;
+	struct dma_buf *only_buf, **bufs;
 	int err;
 
 	if (IS_ERR(ranges))
 		return PTR_ERR(ranges);
-	bufs = kmalloc_array(count, sizeof(*bufs), GFP_KERNEL);
+	bufs = count > 1 ? kmalloc_array(count, sizeof(*bufs), GFP_KERNEL) : &only_buf;
 	err = bufs ? sync_bufs(ranges, bufs, count) : -ENOMEM;
-	kfree(bufs);
-	kfree(ranges);
+	if (count > 1)
+		kfree(bufs);
+	tm_free_sync_ranges(call, ranges);
 	return err;
 }
