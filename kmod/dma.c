@@ -116,16 +116,11 @@ static unsigned long cut_pieces(struct tm_dma *dma, const struct sg_table *table
 	return done == dma->size ? count : 0;
 }
 
-static int describe(struct tm_dma *dma, const struct sg_table *table, u64 offset)
+static int list_pieces(struct tm_dma *dma, const struct sg_table *table, u64 offset)
 {
 	struct iommu_domain *domain = tm_dma_domain(dma->dev);
-	unsigned long count;
+	unsigned long count = cut_pieces(dma, table, offset, domain);
 
-	if (!dma->span || tm_memory_has_pages(dma->span->memory))
-		classify(dma, table);
-	if (dma->span && !tm_memory_is_cached(dma->span->memory))
-		dma->needs_sync = false;
-	count = cut_pieces(dma, table, offset, domain);
 	if (!count)
 		return -EINVAL;
 	dma->pieces = kvmalloc_array(count, sizeof(*dma->pieces), GFP_KERNEL_ACCOUNT);
@@ -142,7 +137,8 @@ int tm_dma_adopt(struct tm_dma *dma, struct device *dev, const struct sg_table *
 	int err;
 
 	*dma = (struct tm_dma){ .dev = dev, .direction = direction, .size = size };
-	err = describe(dma, table, offset);
+	classify(dma, table);
+	err = list_pieces(dma, table, offset);
 	/* Many exporters map without a sync, and one for the CPU would then drop dirty lines. */
 	if (!err)
 		tm_dma_sync_for_device(dma, 0, size);
@@ -237,14 +233,14 @@ static int map_without_pages(struct tm_dma *dma)
 }
 
 int tm_dma_map(struct tm_dma *dma, struct device *dev, const struct tm_span *span,
-	       enum dma_data_direction direction, bool may_bounce)
+	       enum dma_data_direction direction, unsigned int flags)
 {
+	/* A bounce would copy through the kernel's cached mapping. */
+	bool may_bounce = flags & TM_DMA_MAY_BOUNCE && tm_memory_is_cached(span->memory);
 	int err;
 
 	if (!dev->dma_mask)
 		return -ERANGE;
-	/* A bounce would copy through the kernel's cached mapping. */
-	may_bounce &= tm_memory_is_cached(span->memory);
 	if (!is_translated(dev)) {
 		err = check_reach(dev, span, may_bounce);
 		if (err)
@@ -267,7 +263,13 @@ int tm_dma_map(struct tm_dma *dma, struct device *dev, const struct tm_span *spa
 		return -ENOMEM;
 	}
 
-	err = describe(dma, &dma->table, 0) ?: dma->bounced && !may_bounce ? -ERANGE : 0;
+	if (tm_memory_has_pages(span->memory))
+		classify(dma, &dma->table);
+	dma->needs_sync &= tm_memory_is_cached(span->memory);
+	if (dma->bounced && !may_bounce)
+		err = -ERANGE;
+	else if (dma->needs_sync || flags & TM_DMA_SEGMENTS)
+		err = list_pieces(dma, &dma->table, 0);
 	if (err) {
 		tm_dma_unmap(dma);
 		return err;

@@ -24,9 +24,12 @@ struct tm_dma {
 /* The IOMMU domain that confines the device to what the DMA API has mapped, or NULL. */
 struct iommu_domain *tm_dma_domain(struct device *dev);
 
+#define TM_DMA_MAY_BOUNCE BIT(0)
+#define TM_DMA_SEGMENTS BIT(1) /* without it, there are pieces only if syncs need them */
+
 /* Maps a span, which must outlive the mapping, and syncs it for the device. */
 int tm_dma_map(struct tm_dma *dma, struct device *dev, const struct tm_span *span,
-	       enum dma_data_direction direction, bool may_bounce);
+	       enum dma_data_direction direction, unsigned int flags);
 
 /* If not, the DMA API may answer another exporter's mapping with a kernel warning. */
 bool tm_dma_serves_any_memory(struct device *dev);

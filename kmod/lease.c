@@ -167,7 +167,7 @@ struct tm_lease *tm_lease_create(struct device *dev, const struct tm_span *span,
 	/* Else a sync for the device refreshes no bounce buffer, and may drop dirty lines. */
 	if (direction == DMA_FROM_DEVICE)
 		direction = DMA_BIDIRECTIONAL;
-	err = tm_dma_map(&lease->dma, dev, span, direction, true);
+	err = tm_dma_map(&lease->dma, dev, span, direction, TM_DMA_MAY_BOUNCE);
 	if (err) {
 		kfree(lease);
 		return ERR_PTR(err);

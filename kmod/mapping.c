@@ -159,7 +159,8 @@ int tm_mapping_map(struct tm_mapping *mapping, struct device *dev, u32 limits, u
 
 	if (mapping->span)
 		err = tm_dma_map(&mapping->dma, dev, mapping->span, direction_of(mapping),
-				 !(limits & TM_DEVICE_NEVER_BOUNCE));
+				 TM_DMA_SEGMENTS |
+					 (limits & TM_DEVICE_NEVER_BOUNCE ? 0 : TM_DMA_MAY_BOUNCE));
 	else
 		err = attach_foreign(mapping, dev);
 	mapping->mapped = !err;
