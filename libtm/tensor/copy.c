@@ -76,18 +76,6 @@ static const char *alias_in_destination(const struct end *dst, const struct end 
 	return to->data + ((char *)src->data - from->data);
 }
 
-/* In every byte. A miss only takes the long way. */
-static inline bool is_identical(const struct tm_desc *a, const struct tm_desc *b)
-{
-	typedef uint64_t chunk __attribute__((vector_size(16), aligned(4), may_alias));
-	chunk difference = { 0 };
-
-#pragma GCC unroll 16
-	for (size_t i = 0; i < sizeof(*a) / sizeof(chunk); i++)
-		difference |= ((const chunk *)a)[i] ^ ((const chunk *)b)[i];
-	return !(difference[0] | difference[1]);
-}
-
 static inline bool are_apart(const void *a, const void *b, size_t size)
 {
 	return (uintptr_t)a - (uintptr_t)b >= size && (uintptr_t)b - (uintptr_t)a >= size;
@@ -97,7 +85,7 @@ static inline bool are_apart(const void *a, const void *b, size_t size)
 static inline bool is_plain(const struct tm_desc *dst, const struct tm_desc *src,
 			    const struct tm_convert_opts *opts)
 {
-	return !opts && tmi_desc_is_one_run(dst) && is_identical(dst, src);
+	return !opts && tmi_desc_is_one_run(dst) && tmi_desc_is_identical(dst, src);
 }
 
 static inline int move(const struct tm_desc *dst, void *to, const struct tm_desc *src,
@@ -299,7 +287,7 @@ int tm_tensor_copy(struct tm_tensor *dst, struct tm_tensor *src, const struct tm
 
 static bool serves_as(const struct tm_desc *have, const struct tm_desc *want)
 {
-	return is_identical(have, want) ||
+	return tmi_desc_is_identical(have, want) ||
 	       (tmi_desc_is_known(have) && tmi_desc_can_serve_as(have, want));
 }
 
@@ -325,7 +313,7 @@ static int check_shareable(const struct tm_tensor *tensor, const struct tm_desc 
 {
 	int err = tmi_tensor_check_known(tensor);
 
-	if (err || is_identical(have, &tensor->desc))
+	if (err || tmi_desc_is_identical(have, &tensor->desc))
 		return err;
 	err = tmi_desc_check_known(have);
 	if (!err && !tmi_desc_can_serve_as(have, &tensor->desc))
