@@ -174,7 +174,7 @@ static inline bool fill_gap(struct sweep *sweep, const struct input *input, uint
 	for (struct tenant *below = &sweep->floor; below != &sweep->ceiling; below = below->above) {
 		uint64_t start = round_up_to(below->end, alignment), slack;
 
-		while (below->above->upper <= extent->lower)
+		while (below->above->upper <= extent->lower && below->above != &sweep->ceiling)
 			evict_above(sweep, below);
 		if (start + size > below->above->start)
 			continue;
