@@ -41,7 +41,7 @@ int tmi_manager_fail(const struct tm_manager *manager, const struct tm_tensor *t
 	return tmi_fail(error, "the tensor %s", what);
 }
 
-static int check_open(const struct tm_manager *manager, const struct tm_tensor *tensor)
+static inline int check_open(const struct tm_manager *manager, const struct tm_tensor *tensor)
 {
 	const int err = tmi_manager_check_own(manager) ?: tmi_tensor_check_own(tensor);
 
@@ -68,7 +68,7 @@ static uint64_t alignment_of(const struct tm_manager *manager, const struct tm_t
 	return MAX(requirements ? requirements->alignment : 0, manager->opts.alignment);
 }
 
-static int grow(struct tm_manager *manager)
+static __attribute__((noinline)) int grow(struct tm_manager *manager)
 {
 	const size_t capacity = MAX(2 * manager->capacity, 64);
 	void *tensors, *buffers, *notes;
@@ -87,34 +87,46 @@ static int grow(struct tm_manager *manager)
 	return 0;
 }
 
-int tmi_manager_add(struct tm_manager *manager, struct tm_tensor *tensor)
+/* The block is as aligned, as contiguous and as low as any of its tensors requires. */
+static void require_of_block(struct tm_manager *manager, const struct tm_requirements *own)
 {
-	struct tm_tensor *root;
-	int err = check_open(manager, tensor);
+	const TM_OPTS(tm_requirements, memory, .alignment = own->alignment,
+		      .address_limit = own->address_limit, .contiguous = own->contiguous);
 
-	if (err || tmi_manager_has(manager, tensor->root))
-		return err;
-	root = tensor->root;
-	if (manager->count == manager->capacity)
-		err = grow(manager);
-	if (!err)
-		err = tmi_tensor_manage(root);
+	/* These were checked with the tensor, and cannot conflict. */
+	tm_requirements_join(&manager->block_needs, &memory);
+}
+
+static int add_root(struct tm_manager *manager, struct tm_tensor *root)
+{
+	const size_t slot = manager->count;
+	const int err = (slot == manager->capacity ? grow(manager) : 0) ?: tmi_tensor_manage(root);
+
 	if (err)
 		return err;
-	root->manager_slot = (uint32_t)manager->count++;
-	manager->tensors[root->manager_slot] = tm_tensor_ref(root);
-	*note_of(manager, root) = (struct tmi_managed){ 0 };
-	*buffer_of(manager, root) = (struct tm_plan_buffer){
+	if (tmi_tensor_requirements(root))
+		require_of_block(manager, tmi_tensor_requirements(root));
+	manager->count++;
+	root->manager_slot = (uint32_t)slot;
+	manager->notes[slot] = (struct tmi_managed){ 0 };
+	manager->buffers[slot] = (struct tm_plan_buffer){
 		.size = root->managed_size,
 		.alignment = alignment_of(manager, root),
 	};
+	manager->tensors[slot] = tm_tensor_ref(root);
 	return 0;
+}
+
+int tmi_manager_add(struct tm_manager *manager, struct tm_tensor *tensor)
+{
+	const int err = check_open(manager, tensor);
+
+	return err || tmi_manager_has(manager, tensor->root) ? err :
+							       add_root(manager, tensor->root);
 }
 
 static int check_can_begin(const struct tm_manager *manager, const struct tm_tensor *tensor)
 {
-	if (!tmi_manager_has(manager, tensor->root))
-		return 0;
 	if (stage_of(tensor) != NOT_BEGUN)
 		return tmi_manager_fail(manager, tensor, EINVAL, "has begun its lifetime already");
 	if (note_of(manager, tensor)->overwritten ||
@@ -124,7 +136,7 @@ static int check_can_begin(const struct tm_manager *manager, const struct tm_ten
 	return 0;
 }
 
-static int check_can_end(const struct tm_manager *manager, const struct tm_tensor *tensor)
+static inline int check_can_end(const struct tm_manager *manager, const struct tm_tensor *tensor)
 {
 	if (!tmi_manager_has(manager, tensor->root) || stage_of(tensor) == NOT_BEGUN)
 		return tmi_manager_fail(manager, tensor, EINVAL,
@@ -134,7 +146,7 @@ static int check_can_end(const struct tm_manager *manager, const struct tm_tenso
 	return 0;
 }
 
-static void begin(struct tm_manager *manager, struct tm_tensor *tensor)
+static inline void begin(struct tm_manager *manager, struct tm_tensor *tensor)
 {
 	struct tmi_managed *const note = note_of(manager, tensor);
 
@@ -159,7 +171,8 @@ int tm_manager_begin_lifetime(struct tm_manager *manager, struct tm_tensor *tens
 	int err = check_open(manager, tensor);
 
 	if (!err)
-		err = check_can_begin(manager, tensor) ?: tmi_manager_add(manager, tensor);
+		err = tmi_manager_has(manager, tensor->root) ? check_can_begin(manager, tensor) :
+							       add_root(manager, tensor->root);
 	if (!err)
 		begin(manager, tensor);
 	return err;

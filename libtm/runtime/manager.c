@@ -18,6 +18,13 @@ static int check_opts(const struct tm_manager_opts *opts)
 	return 0;
 }
 
+static void forget_needs(struct tm_manager *manager)
+{
+	manager->block_needs =
+		(struct tm_requirements){ .struct_size = sizeof(manager->block_needs),
+					  .alignment = manager->opts.alignment };
+}
+
 int tm_manager_create(const struct tm_manager_opts *opts, struct tm_manager **out)
 {
 	struct tm_manager *const manager = calloc(1, sizeof(*manager));
@@ -35,6 +42,7 @@ int tm_manager_create(const struct tm_manager_opts *opts, struct tm_manager **ou
 		return err;
 	}
 	manager->opts.alignment = MAX(manager->opts.alignment, TM_MIN_ALIGNMENT);
+	forget_needs(manager);
 	atomic_init(&manager->references, 1);
 	*out = manager;
 	return 0;
@@ -72,6 +80,7 @@ static void forget_tensors(struct tm_manager *manager)
 	}
 	tm_tensor_unref(manager->block);
 	free(manager->offsets);
+	forget_needs(manager);
 	manager->block = NULL;
 	manager->offsets = NULL;
 	manager->count = 0;
@@ -110,30 +119,14 @@ int tm_manager_reset(struct tm_manager *manager)
 	return 0;
 }
 
-/* The block is as aligned, as contiguous and as low as any of its tensors requires. */
 static int create_block(struct tm_manager *manager)
 {
-	TM_OPTS(tm_requirements, needs, .alignment = manager->opts.alignment);
 	const TM_OPTS(tm_tensor_opts, opts, .allocator = manager->opts.allocator,
-		      .requirements = &needs, .flags = manager->opts.flags);
+		      .requirements = &manager->block_needs, .flags = manager->opts.flags);
 	struct tm_desc desc;
-	int err = 0;
 
-	for (size_t slot = 0; slot < manager->count && !err; slot++) {
-		const struct tm_requirements *const own =
-			tmi_tensor_requirements(manager->tensors[slot]);
-
-		if (own) {
-			const TM_OPTS(tm_requirements, memory, .alignment = own->alignment,
-				      .address_limit = own->address_limit,
-				      .contiguous = own->contiguous);
-
-			err = tm_requirements_join(&needs, &memory);
-		}
-	}
-	if (!err)
-		err = tm_desc_init(&desc, TM_U8, TM_PLAIN, TM_DIMS((int64_t)manager->result.size));
-	return err ? err : tm_tensor_create(&desc, &opts, &manager->block);
+	return tm_desc_init(&desc, TM_U8, TM_PLAIN, TM_DIMS((int64_t)manager->result.size)) ?:
+		       tm_tensor_create(&desc, &opts, &manager->block);
 }
 
 static int solve(struct tm_manager *manager)
@@ -141,7 +134,7 @@ static int solve(struct tm_manager *manager)
 	const TM_OPTS(tm_plan_opts, opts, .capacity = manager->opts.capacity,
 		      .alignment = manager->opts.alignment, .max_steps = manager->opts.max_steps,
 		      .time_limit_ns = manager->opts.time_limit_ns);
-	uint64_t *const offsets = calloc(MAX(manager->count, 1), sizeof(*offsets));
+	uint64_t *const offsets = malloc((manager->count + 1) * sizeof(*offsets));
 	int err;
 
 	if (!offsets)

@@ -27,6 +27,7 @@ struct tm_manager {
 	struct tmi_managed *notes;
 	size_t count;
 	size_t capacity;
+	struct tm_requirements block_needs;
 
 	/* A step is a run of beginnings and then a run of ends. */
 	int64_t step;

@@ -288,6 +288,31 @@ TEST(fixed_offsets_and_alignments_are_honoured)
 	tm_tensor_unref(aligned);
 }
 
+TEST(the_block_meets_its_tensors_requirements_until_a_reset)
+{
+	const TM_OPTS(tm_requirements, strict, .alignment = 8192, .contiguous = true,
+		      .address_limit = 1ULL << 32, .min_size = MIB);
+	const TM_OPTS(tm_tensor_opts, opts, .requirements = &strict);
+	struct tm_manager *manager = manager_of(NULL);
+	struct tm_tensor *chain[2], *block, *tensor = tensor_of(&opts, BYTES(64));
+	TM_OPTS(tm_requirements, needs);
+
+	ASSERT_OK(tm_manager_keep(manager, tensor));
+	for (int reset = 0; reset < 2; reset++) {
+		make_chain(manager, chain, 2, 128);
+		ASSERT_OK(tm_manager_plan(manager, NULL));
+		ASSERT_OK(tm_manager_block(manager, &block));
+		ASSERT_OK(tm_tensor_requirements(block, &needs));
+		EXPECT_EQ(reset ? 64 : 8192, needs.alignment);
+		EXPECT_EQ(reset ? 0 : 1ULL << 32, needs.address_limit);
+		EXPECT_EQ(!reset, needs.contiguous);
+		EXPECT_EQ(0, needs.min_size);
+		ASSERT_OK(tm_manager_reset(manager));
+	}
+	tm_manager_unref(manager);
+	tm_tensor_unref(tensor);
+}
+
 TEST_F(backend, a_plan_past_the_capacity_fails_before_anything_is_allocated)
 {
 	const TM_OPTS(tm_manager_opts, opts, .allocator = self->allocator, .capacity = MIB);
