@@ -200,7 +200,8 @@ static int launch(struct tm_transfer *transfer)
 		transfer->ended = true;
 		return 0;
 	}
-	transfer->has_own_thread = transfer->joinable = true;
+	transfer->has_own_thread = true;
+	transfer->joinable = true;
 	error = tmi_thread_start(&transfer->thread, run_in_background, transfer);
 	return error ? tmi_fail(error, "cannot start a thread: %m") : 0;
 }
