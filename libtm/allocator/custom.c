@@ -13,6 +13,7 @@ struct tmi_custom {
 	struct tm_allocator_ops ops;
 	void *context;
 	void *tree;
+	struct record *spare; /* the last to be freed, for the next block */
 };
 
 struct record {
@@ -48,29 +49,24 @@ bool tmi_custom_find(struct tm_allocator *allocator, const void *ptr, struct tmi
 	return record;
 }
 
+/* Under the lock. */
 static int add_record(struct tm_allocator *allocator, char *data, size_t size)
 {
-	struct record *const record = malloc(sizeof(*record));
+	struct tmi_custom *const custom = allocator->custom;
 	struct record *const *node;
-	int err = 0;
 
-	if (!record)
+	if (!custom->spare && !(custom->spare = malloc(sizeof(*custom->spare))))
 		return tmi_fail_nomem();
-	*record = (struct record){ .data = data, .size = size };
-	tmi_lock(&allocator->lock);
-	node = tsearch(record, &allocator->custom->tree, compare_ranges);
-	if (!node) {
-		err = tmi_fail_nomem();
-	} else if (*node != record) {
-		err = tmi_fail(EEXIST, "the custom allocator gave %p, which is still in use", data);
-	} else {
-		allocator->live += (ptrdiff_t)size;
-		tmi_note_peak(allocator, allocator->live);
-	}
-	tmi_unlock(&allocator->lock);
-	if (err)
-		free(record);
-	return err;
+	*custom->spare = (struct record){ .data = data, .size = size };
+	node = tsearch(custom->spare, &custom->tree, compare_ranges);
+	if (!node)
+		return tmi_fail_nomem();
+	if (*node != custom->spare)
+		return tmi_fail(EEXIST, "the custom allocator gave %p, which is still in use", data);
+	custom->spare = NULL;
+	allocator->live += (ptrdiff_t)size;
+	tmi_note_peak(allocator, allocator->live);
+	return 0;
 }
 
 int tmi_custom_alloc(struct tm_allocator *allocator, size_t size, size_t alignment, char **out)
@@ -82,16 +78,21 @@ int tmi_custom_alloc(struct tm_allocator *allocator, size_t size, size_t alignme
 
 	if (!data)
 		return tmi_fail(ENOMEM, "the custom allocator has no %zu bytes", usable + TAIL);
-	if ((uintptr_t)data % alignment)
+	if ((uintptr_t)data & (alignment - 1)) {
 		err = tmi_fail(EINVAL, "the custom allocator gave %p, which is not aligned to %zu",
 			       data, alignment);
-	else
+	} else {
+		tmi_lock(&allocator->lock);
 		err = add_record(allocator, data, usable);
+		tmi_unlock(&allocator->lock);
+	}
+	*out = data;
+	if (likely(!err))
+		return 0;
 	/* Freeing an address that is in use would take it from its owner. */
-	if (err && err != -EEXIST)
+	if (err != -EEXIST)
 		custom->ops.free(custom->context, data, usable + TAIL);
 	errno = -err;
-	*out = data;
 	return err;
 }
 
@@ -122,8 +123,11 @@ int tmi_custom_free(struct tm_allocator *allocator, void *ptr)
 	tmi_shared_destroy(record->extra.shared);
 	tmi_lock(&allocator->lock);
 	allocator->live -= (ptrdiff_t)record->size;
+	if (custom->spare)
+		free(record);
+	else
+		custom->spare = record;
 	tmi_allocator_unlock(allocator);
-	free(record);
 	return 0;
 }
 
@@ -140,8 +144,11 @@ int tmi_custom_prepare(const struct tm_allocator *allocator, const struct tmi_bl
 
 void tmi_custom_destroy(struct tmi_custom *custom)
 {
-	if (custom && custom->ops.destroy)
+	if (!custom)
+		return;
+	if (custom->ops.destroy)
 		custom->ops.destroy(custom->context);
+	free(custom->spare);
 	free(custom);
 }
 
