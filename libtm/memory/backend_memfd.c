@@ -88,6 +88,9 @@ static int commit(struct tmi_arena *arena, size_t offset, size_t size)
 
 	tmi_threads_share(prefetch_pages, &job,
 			  tmi_threads_for_cpus(MIN(tmi_bulk_threads, size / BYTES_PER_THREAD)));
+	/* Pages come quicker in one call than fault by fault, but heed no advice. */
+	if (!(arena->capabilities & TM_CAN_EXPORT))
+		fallocate(arena->fd, 0, (off_t)offset, (off_t)size);
 	if (!madvise(arena->base + offset, size, MADV_POPULATE_WRITE))
 		return 0;
 	/* Before Linux 5.14 there is no such advice, and pages come when they are touched. */
