@@ -182,7 +182,10 @@ void tmi_retention_shed(struct tm_allocator *allocator)
 		if (tmi_kept_bytes(allocator) <= allocator->cache_limit)
 			return;
 	}
+	/* Spares go first, as that disturbs no other thread. */
 	if (allocator->granted + allocator->spare_bytes > target)
+		tmi_shared_drop_spares(allocator);
+	if (allocator->granted > target)
 		tmi_pool_release(allocator, SIZE_MAX);
 	if (tmi_kept_bytes(allocator) > target)
 		tmi_heap_shrink_if_worthwhile(heap, heap->committed -

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Shareable blocks: what a receiver sees, and what becomes of a block that one still holds. */
 #include <fcntl.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -224,6 +226,42 @@ TEST(a_warm_export_is_one_system_call_and_its_free_another)
 		SKIP(return, "needs the module");
 	/* The third is the caller's own close(). */
 	EXPECT_EQ(3, count_system_calls(first_cycle, one_cycle, &traced));
+}
+
+static int small_cycle(void *context)
+{
+	return export_cycle(((struct traced *)context)->allocator, 4096);
+}
+
+static sem_t has_cache;
+
+static void *get_a_cache_and_idle(void *allocator)
+{
+	tm_allocator_free(allocator, tm_allocator_malloc(allocator, 64));
+	sem_post(&has_cache);
+	pause();
+	return NULL;
+}
+
+static int small_cycle_beside_a_thread(void *context)
+{
+	struct traced *const traced = context;
+	pthread_t thread;
+
+	return tm_allocator_create(&traced->opts, &traced->allocator) ||
+	       sem_init(&has_cache, 0, 0) ||
+	       pthread_create(&thread, NULL, get_a_cache_and_idle, traced->allocator) ||
+	       sem_wait(&has_cache) || small_cycle(context);
+}
+
+TEST(a_block_that_cannot_be_kept_goes_without_interrupting_other_threads)
+{
+	struct traced traced = { .opts = { .struct_size = sizeof(traced.opts), .cache_limit = 1 } };
+
+	if (!tmi_node_exists())
+		SKIP(return, "needs the module");
+	/* Commit, export, close, reclaim and decommit, and no membarrier(). */
+	EXPECT_EQ(5, count_system_calls(small_cycle_beside_a_thread, small_cycle, &traced));
 }
 
 TEST_HARNESS_MAIN
