@@ -62,7 +62,8 @@ static int add_record(struct tm_allocator *allocator, char *data, size_t size)
 	if (!node)
 		return tmi_fail_nomem();
 	if (*node != custom->spare)
-		return tmi_fail(EEXIST, "the custom allocator gave %p, which is still in use", data);
+		return tmi_fail(EEXIST, "the custom allocator gave %p, which is still in use",
+				data);
 	custom->spare = NULL;
 	allocator->live += (ptrdiff_t)size;
 	tmi_note_peak(allocator, allocator->live);

@@ -367,6 +367,43 @@ static void counted_destroy(void *context)
 	((struct counts *)context)->destroyed++;
 }
 
+static void *as_told(void *context, size_t size, size_t alignment)
+{
+	(void)size;
+	(void)alignment;
+	return *(char **)context;
+}
+
+static void keep(void *context, void *ptr, size_t size)
+{
+	(void)context;
+	(void)ptr;
+	(void)size;
+}
+
+TEST(a_custom_allocators_blocks_start_afresh_and_may_not_overlap)
+{
+	const TM_OPTS(tm_allocator_ops, ops, .alloc = as_told, .free = keep);
+	static _Alignas(64) char memory[1024];
+	struct tm_allocator *allocator;
+	char *next = memory;
+
+	ASSERT_OK(tm_allocator_create_custom(&ops, &next, &allocator));
+	for (int round = 0; round < 2; round++) {
+		next = memory;
+		ASSERT_EQ(next, tm_allocator_malloc(allocator, 256));
+		EXPECT_EQ(1, tm_allocator_inc_refcount(allocator, memory, 1));
+		next = memory + 128;
+		EXPECT_REFUSED(EEXIST, "still in use", tm_allocator_malloc(allocator, 256));
+		next = memory + 512;
+		ASSERT_EQ(next, tm_allocator_malloc(allocator, 64));
+		EXPECT_EQ(320, stats_of(allocator).live);
+		ASSERT_OK(tm_allocator_free(allocator, memory));
+		ASSERT_OK(tm_allocator_free(allocator, next));
+	}
+	tm_allocator_destroy(allocator);
+}
+
 TEST(a_custom_allocator_answers_the_same_calls)
 {
 	TM_OPTS(tm_allocator_ops, ops, .alloc = counted_alloc, .free = counted_free,

@@ -8,6 +8,8 @@
 #include "tests/common/process.h"
 #include "tests/common/random.h"
 
+#include "libtm/allocator/cache.h"
+
 #define THREADS 4
 #define SLOTS 64
 
@@ -34,6 +36,8 @@ static void *swap_blocks(void *context)
 	struct shared *const shared = context;
 	uint64_t random = ++shared->next_seed;
 
+	/* One is like a thread that found every slot taken. */
+	tmi_thread.asked_for_slot = random == 1;
 	for (size_t i = 0; i < shared->rounds; i++) {
 		const size_t words =
 			2 + random_below(&random, (uint64_t)8 << random_below(&random, 13));
@@ -112,6 +116,40 @@ TEST_F(backend, a_thread_that_exits_strands_nothing)
 	}
 	EXPECT_EQ(0, (int)shared.faults);
 	EXPECT_LT(stats_of(self->allocator).peak_committed, 7 * MIB);
+}
+
+static void *make_a_tensor(void *allocator)
+{
+	const TM_OPTS(tm_tensor_opts, opts, .allocator = allocator);
+	struct tm_tensor *tensor;
+	struct tm_desc desc;
+
+	/* With a cache, which then counts the tensor. */
+	if (tm_allocator_free(allocator, tm_allocator_malloc(allocator, 1)) ||
+	    tm_desc_init(&desc, TM_U8, TM_PLAIN, TM_DIMS(100)) ||
+	    tm_tensor_create(&desc, &opts, &tensor))
+		return NULL;
+	return tensor;
+}
+
+TEST_F(backend, a_thread_does_not_inherit_the_counts_of_the_last_in_its_slot)
+{
+	const size_t fds = count_open_fds();
+	struct tm_allocator *allocator;
+	void *tensors[2];
+	pthread_t thread;
+
+	ASSERT_OK(tm_allocator_create(&self->opts, &allocator));
+	for (size_t i = 0; i < ARRAY_SIZE(tensors); i++) {
+		ASSERT_EQ(0, pthread_create(&thread, NULL, make_a_tensor, allocator));
+		ASSERT_EQ(0, pthread_join(thread, &tensors[i]));
+		ASSERT_NE(NULL, tensors[i]);
+	}
+	tm_allocator_destroy(allocator);
+	tm_tensor_unref(tensors[0]);
+	EXPECT_EQ(fds + 1, count_open_fds());
+	tm_tensor_unref(tensors[1]);
+	EXPECT_EQ(fds, count_open_fds());
 }
 
 TEST_F(backend, an_idle_threads_cache_is_taken_at_the_limit_and_at_destroy)
