@@ -79,7 +79,12 @@ int tmi_plan_arithmetic(struct tmi_plan *plan, const struct tm_convert_opts *opt
 		plan->has_factors = !tmi_desc_same_quant(
 			dst, src, dst->rank ? plan->src_axes[dst->quant.axis] : 0);
 
-	plan->cast = tmi_choose_cast(plan);
+	if (src->type == dst->type && !plan->has_factors)
+		plan->cast = TMI_NO_CAST;
+	else
+		plan->cast = tmi_cast_is_wide(src->type, dst->type, plan->has_factors) ?
+				     TMI_WIDE_CAST :
+				     TMI_NARROW_CAST;
 	if (!plan->has_factors)
 		return 0;
 	set_quant_factors(plan, src, dst_axis_of(plan, src->quant.axis), TMI_SRC_SCALE,

@@ -5,13 +5,18 @@
 
 #include "libtm/base/error.h"
 #include "libtm/base/sized.h"
+#include "libtm/convert/checked.h"
 #include "libtm/convert/parallel.h"
-#include "libtm/convert/plan.h"
+#include "libtm/convert/shortcut.h"
+
+/* Below this many bytes, no plan repays its walk. Above, it knows better ways to rearrange. */
+#define TINY_TENSOR 256
 
 struct tm_conversion {
 	struct tm_desc src, dst;
-	bool has_shortcut;
-	struct tmi_plan plan;
+	struct tm_convert_opts opts;
+	struct tmi_plan *plan; /* NULL if it is small, and the shortcut is as good */
+	struct tmi_shortcut shortcut;
 	union tmi_word arrays[];
 };
 
@@ -33,14 +38,17 @@ static uint64_t reach_modulo(const struct tm_desc *desc, uint64_t period)
 }
 
 /* Two slices of one tensor lie side by side if they keep to different parts of some stride. */
-static bool lie_side_by_side(const struct tmi_plan *plan, uintptr_t src, uintptr_t dst)
+static bool lie_side_by_side(const struct tm_desc *src_desc, const void *src,
+			     const struct tm_desc *dst_desc, const void *dst)
 {
-	for (int axis = 0; plan->dst->gaps == TM_GAPS_FOREIGN && axis < plan->dst->rank; axis++) {
-		const uint64_t period = tmi_magnitude(plan->dst->strides[axis]);
-		const uint64_t shift = period ? (dst % period + period - src % period) % period : 0;
+	const uintptr_t from = (uintptr_t)src, to = (uintptr_t)dst;
 
-		if (shift && reach_modulo(plan->src, period) <= shift &&
-		    reach_modulo(plan->dst, period) <= period - shift)
+	for (int axis = 0; dst_desc->gaps == TM_GAPS_FOREIGN && axis < dst_desc->rank; axis++) {
+		const uint64_t period = tmi_magnitude(dst_desc->strides[axis]);
+		const uint64_t shift = period ? (to % period + period - from % period) % period : 0;
+
+		if (shift && reach_modulo(src_desc, period) <= shift &&
+		    reach_modulo(dst_desc, period) <= period - shift)
 			return true;
 	}
 	return false;
@@ -55,13 +63,12 @@ static bool lie_apart(const struct tm_desc *src_desc, const void *src,
 
 static int check_pointers(const struct tmi_plan *plan, const void *src, const void *dst)
 {
-	const uintptr_t from = (uintptr_t)src, to = (uintptr_t)dst;
-
 	if (unlikely((!src && plan->piece_count) || (!dst && plan->dst->size)))
 		return tmi_fail(EINVAL, "the %s is NULL, but the tensor is not empty",
 				dst ? "source" : "destination");
 	if (likely(lie_apart(plan->src, src, plan->dst, dst)) || !plan->piece_count ||
-	    (from == to && plan->can_run_in_place) || lie_side_by_side(plan, from, to))
+	    (src == dst && plan->can_run_in_place) ||
+	    lie_side_by_side(plan->src, src, plan->dst, dst))
 		return 0;
 	return tmi_fail(EINVAL, "the source and destination overlap: convert into other memory");
 }
@@ -86,37 +93,92 @@ static int run(const struct tmi_plan *plan, const void *src, void *dst)
 	return 0;
 }
 
-static inline bool can_take_shortcut(const struct tmi_plan *plan, const void *src, const void *dst)
+static __attribute__((noinline)) int plan_and_run(const struct tm_desc *src_desc, const void *src,
+						  const struct tm_desc *dst_desc, void *dst,
+						  const struct tm_convert_opts *opts)
 {
-	return src && dst && lie_apart(plan->src, src, plan->dst, dst);
+	struct tmi_plan plan;
+
+	return tmi_plan_init(&plan, src_desc, dst_desc, opts) ?: run(&plan, src, dst);
 }
 
-static inline int read_arguments(const struct tm_desc *src, const struct tm_desc *dst,
-				 const struct tm_convert_opts *theirs, struct tm_convert_opts *opts)
+static inline bool can_take(const struct tmi_shortcut *shortcut, const struct tm_desc *src_desc,
+			    const void *src, const struct tm_desc *dst_desc, const void *dst)
 {
-	*opts = (struct tm_convert_opts){ 0 };
-	if (theirs) {
-		const int err = tmi_sized_read(opts, theirs);
+	return likely(shortcut->kind && src && dst) &&
+	       (likely(lie_apart(src_desc, src, dst_desc, dst)) ||
+		lie_side_by_side(src_desc, src, dst_desc, dst));
+}
 
-		if (err)
-			return err;
-	}
-	return tmi_desc_check_known(src) ?: tmi_desc_check_known(dst);
+static int convert(const struct tm_desc *src_desc, const void *src, const struct tm_desc *dst_desc,
+		   void *dst, const struct tm_convert_opts *opts)
+{
+	struct tmi_shortcut shortcut;
+
+	tmi_shortcut_init(&shortcut, src_desc, dst_desc, opts);
+	if (!can_take(&shortcut, src_desc, src, dst_desc, dst))
+		return plan_and_run(src_desc, src, dst_desc, dst, opts);
+	tmi_shortcut_run(&shortcut, src, dst);
+	return 0;
+}
+
+int tmi_convert_checked(const struct tm_desc *src_desc, const void *src,
+			const struct tm_desc *dst_desc, void *dst)
+{
+	static const struct tm_convert_opts none;
+
+	return convert(src_desc, src, dst_desc, dst, &none);
+}
+
+static int read_arguments(const struct tm_desc *src, const struct tm_desc *dst,
+			  const struct tm_convert_opts *theirs, struct tm_convert_opts *opts)
+{
+	return tmi_sized_read(opts, theirs)	 ?:
+		       tmi_desc_check_known(src) ?:
+						   tmi_desc_check_known(dst);
+}
+
+static __attribute__((noinline)) int convert_with(const struct tm_desc *src_desc, const void *src,
+						  const struct tm_desc *dst_desc, void *dst,
+						  const struct tm_convert_opts *theirs)
+{
+	struct tm_convert_opts opts;
+
+	return read_arguments(src_desc, dst_desc, theirs, &opts) ?:
+		       convert(src_desc, src, dst_desc, dst, &opts);
+}
+
+static inline bool have_same_axes(const struct tm_desc *a, const struct tm_desc *b)
+{
+	if (a->format != b->format || a->rank != b->rank)
+		return false;
+	for (size_t axis = (uint8_t)a->rank; axis--;)
+		if (a->dims[axis] != b->dims[axis])
+			return false;
+	return true;
 }
 
 int tm_convert(const struct tm_desc *src_desc, const void *src, const struct tm_desc *dst_desc,
 	       void *dst, const struct tm_convert_opts *opts)
 {
-	struct tm_convert_opts options;
-	struct tmi_plan plan;
-	const int err = read_arguments(src_desc, dst_desc, opts, &options);
+	struct tmi_shortcut shortcut;
+	uint64_t src_bytes, dst_bytes;
 
-	if (err)
-		return err;
-	if (!tmi_shortcut_init(&plan, src_desc, dst_desc, &options) ||
-	    !can_take_shortcut(&plan, src, dst))
-		return tmi_plan_init(&plan, src_desc, dst_desc, &options) ?: run(&plan, src, dst);
-	tmi_shortcut_run(&plan, src, dst);
+	if (opts)
+		return convert_with(src_desc, src, dst_desc, dst, opts);
+	src_bytes = tmi_desc_usual_bytes(src_desc);
+	dst_bytes = tmi_desc_usual_bytes(dst_desc);
+	if (!src_bytes || !dst_bytes)
+		return (src_bytes ? 0 : tmi_desc_check_unusual(src_desc))	  ?:
+			       (dst_bytes ? 0 : tmi_desc_check_unusual(dst_desc)) ?:
+			       tmi_convert_checked(src_desc, src, dst_desc, dst);
+	/* The checks have found that each side is one run, which spares looking for loops. */
+	if (!have_same_axes(src_desc, dst_desc) || dst_bytes != dst_desc->size ||
+	    dst_bytes > TMI_LARGEST_SHORTCUT || !src || !dst ||
+	    !lie_apart(src_desc, src, dst_desc, dst))
+		return tmi_convert_checked(src_desc, src, dst_desc, dst);
+	tmi_shortcut_init_run(&shortcut, src_desc->type, dst_desc->type, (size_t)dst_bytes);
+	tmi_shortcut_run(&shortcut, src, dst);
 	return 0;
 }
 
@@ -138,6 +200,27 @@ static void keep_desc(struct tm_desc *ours, const struct tm_desc *theirs, union 
 	*ours = *theirs;
 	ours->quant.scales = keep_array(next, theirs->quant.scales, quant_length(theirs));
 	ours->quant.zero_points = keep_array(next, theirs->quant.zero_points, quant_length(theirs));
+}
+
+static int prepare(struct tm_conversion *conversion)
+{
+	const struct tm_desc *src = &conversion->src, *dst = &conversion->dst;
+	struct tmi_shortcut *shortcut = &conversion->shortcut;
+	bool prefers_plan;
+	int err;
+
+	conversion->plan = NULL;
+	tmi_shortcut_init(shortcut, src, dst, &conversion->opts);
+	prefers_plan = !shortcut->kind || (shortcut->rearranges && dst->size > TINY_TENSOR);
+	if (!prefers_plan && dst->size <= TMI_SMALL_TENSOR)
+		return 0;
+	conversion->plan = malloc(sizeof(*conversion->plan));
+	if (!conversion->plan)
+		return tmi_fail_nomem();
+	err = tmi_plan_init(conversion->plan, src, dst, &conversion->opts);
+	if (!err && prefers_plan)
+		tmi_shortcut_from_plan(shortcut, conversion->plan);
+	return err;
 }
 
 int tm_conversion_create(const struct tm_desc *src_desc, const struct tm_desc *dst_desc,
@@ -167,42 +250,71 @@ int tm_conversion_create(const struct tm_desc *src_desc, const struct tm_desc *d
 	keep_desc(&conversion->dst, dst_desc, &next);
 	options.scale = keep_array(&next, options.scale, options.channels);
 	options.bias = keep_array(&next, options.bias, options.channels);
-	conversion->has_shortcut =
-		tmi_shortcut_init(&conversion->plan, &conversion->src, &conversion->dst, &options);
-	err = tmi_plan_init(&conversion->plan, &conversion->src, &conversion->dst, &options);
-	if (err) {
-		free(conversion);
-		return err;
-	}
-	/* But for the smallest, a plan knows better ways to transpose, and to deal with blocks. */
-	if (conversion->has_shortcut && dst_desc->size > 256 &&
-	    (conversion->plan.pieces[0].transposes || (src_desc->block | dst_desc->block) != 1))
-		conversion->has_shortcut = false;
-	*out = conversion;
-	return 0;
+	conversion->opts = options;
+	err = prepare(conversion);
+	if (err)
+		tm_conversion_destroy(conversion);
+	else
+		*out = conversion;
+	return err;
 }
 
 void tm_conversion_destroy(struct tm_conversion *conversion)
 {
+	if (conversion)
+		free(conversion->plan);
 	free(conversion);
+}
+
+static __attribute__((noinline)) int run_otherwise(const struct tm_conversion *conversion,
+						   const void *src, void *dst)
+{
+	if (can_take(&conversion->shortcut, &conversion->src, src, &conversion->dst, dst)) {
+		tmi_shortcut_run(&conversion->shortcut, src, dst);
+		return 0;
+	}
+	if (conversion->plan)
+		return run(conversion->plan, src, dst);
+	return plan_and_run(&conversion->src, src, &conversion->dst, dst, &conversion->opts);
 }
 
 int tm_conversion_run(const struct tm_conversion *conversion, const void *src, void *dst)
 {
-	if (!conversion->has_shortcut || !can_take_shortcut(&conversion->plan, src, dst))
-		return run(&conversion->plan, src, dst);
-	tmi_shortcut_run(&conversion->plan, src, dst);
+	if (unlikely(!conversion->shortcut.kind || !src || !dst ||
+		     !lie_apart(&conversion->src, src, &conversion->dst, dst)))
+		return run_otherwise(conversion, src, dst);
+	tmi_shortcut_run(&conversion->shortcut, src, dst);
 	return 0;
+}
+
+/* What a part that has nothing to do still owes its caller. */
+static __attribute__((noinline)) int check_without_plan(const struct tm_conversion *conversion,
+							const void *src, const void *dst)
+{
+	struct tmi_plan plan;
+
+	return tmi_plan_init(&plan, &conversion->src, &conversion->dst, &conversion->opts) ?:
+		       check_pointers(&plan, src, dst);
 }
 
 int tm_conversion_run_part(const struct tm_conversion *conversion, const void *src, void *dst,
 			   unsigned int part, unsigned int parts)
 {
-	const int err = tmi_check_part(part, parts) ?: check_pointers(&conversion->plan, src, dst);
+	int err;
 
-	if (!err)
-		tmi_plan_run(&conversion->plan, src, dst, part, parts);
-	return err;
+	if (unlikely(part >= parts))
+		return tmi_check_part(part, parts);
+	if (conversion->plan) {
+		err = check_pointers(conversion->plan, src, dst);
+		if (!err)
+			tmi_plan_run(conversion->plan, src, dst, part, parts);
+		return err;
+	}
+	if (!part)
+		return tm_conversion_run(conversion, src, dst);
+	if (src && dst && lie_apart(&conversion->src, src, &conversion->dst, dst))
+		return 0;
+	return check_without_plan(conversion, src, dst);
 }
 
 const struct tm_desc *tm_conversion_src_desc(const struct tm_conversion *conversion)

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include <libtm/convert.h>
 
-#include "libtm/base/util.h"
 #include "libtm/convert/isa.h"
 
-static atomic_int chosen = TMI_ISA_COUNT;
+atomic_int tmi_chosen_isa = TMI_ISA_COUNT;
 
 const char *tmi_isa_name(enum tmi_isa isa)
 {
@@ -37,10 +35,10 @@ enum tmi_isa tmi_isa_best(void)
 
 void tmi_isa_use(enum tmi_isa isa)
 {
-	atomic_store_explicit(&chosen, isa, memory_order_relaxed);
+	atomic_store_explicit(&tmi_chosen_isa, isa, memory_order_relaxed);
 }
 
-static __attribute__((cold)) enum tmi_isa choose(void)
+enum tmi_isa tmi_isa_choose(void)
 {
 	const char *limit = secure_getenv("TM_ISA");
 	const enum tmi_isa best = tmi_isa_best();
@@ -50,13 +48,6 @@ static __attribute__((cold)) enum tmi_isa choose(void)
 		isa++;
 	tmi_isa_use(isa);
 	return isa;
-}
-
-enum tmi_isa tmi_isa(void)
-{
-	const enum tmi_isa isa = atomic_load_explicit(&chosen, memory_order_relaxed);
-
-	return likely(isa != TMI_ISA_COUNT) ? isa : choose();
 }
 
 const char *tm_convert_isa(void)

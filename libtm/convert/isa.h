@@ -10,6 +10,7 @@
 #ifndef LIBTM_CONVERT_ISA_H
 #define LIBTM_CONVERT_ISA_H
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 /* From the least to the best. A processor that runs one runs those before it. */
@@ -48,10 +49,20 @@ enum tmi_isa {
 	}
 #endif
 
-/* The best that this processor runs, and the one in use, which TM_ISA may have lowered. */
+/* The best that this processor runs. */
 enum tmi_isa tmi_isa_best(void);
-enum tmi_isa tmi_isa(void);
 const char *tmi_isa_name(enum tmi_isa isa);
+
+extern atomic_int tmi_chosen_isa __attribute__((visibility("hidden"))); /* or TMI_ISA_COUNT */
+__attribute__((cold)) enum tmi_isa tmi_isa_choose(void);
+
+/* The one in use, which TM_ISA may have lowered. */
+static inline enum tmi_isa tmi_isa(void)
+{
+	const enum tmi_isa isa = atomic_load_explicit(&tmi_chosen_isa, memory_order_relaxed);
+
+	return isa != TMI_ISA_COUNT ? isa : tmi_isa_choose();
+}
 
 /* For tests: conversions that are prepared from now on use this one. */
 void tmi_isa_use(enum tmi_isa isa);

@@ -85,21 +85,15 @@ struct tmi_gaps {
 	} levels[TM_MAX_RANK]; /* innermost first */
 };
 
-struct tmi_move {
-	struct tmi_tile tile;
-	struct tmi_planes planes;
-};
-
-/* A whole tensor as one tile, without its pointers. If there is no cast, `in` is the whole job. */
-struct tmi_shortcut {
-	bool gathers, scatters;
-	struct tmi_move in, out;
-	struct tmi_cast cast;
+enum tmi_cast_width {
+	TMI_NO_CAST, /* the bits only move */
+	TMI_NARROW_CAST,
+	TMI_WIDE_CAST
 };
 
 struct tmi_plan {
 	const struct tmi_kernels *kernels;
-	tmi_cast_fn *cast; /* NULL if the bits only move */
+	enum tmi_cast_width cast;
 	const struct tm_desc *src, *dst;
 	const union tmi_word *factors[TMI_FACTORS];
 	int factor_axes[TMI_FACTORS / 2]; /* of dst; -1 where one value serves all */
@@ -111,7 +105,6 @@ struct tmi_plan {
 	unsigned int threads;
 	unsigned int piece_count;
 	unsigned int rounds; /* pieces share cache lines, so they take this many turns each */
-	struct tmi_shortcut shortcut;
 	struct tmi_gaps gaps;
 	struct tmi_piece pieces[TMI_MOST_PIECES];
 };
@@ -122,14 +115,6 @@ int tmi_plan_init(struct tmi_plan *plan, const struct tm_desc *src, const struct
 
 /* Makes the plan again, for running in place. */
 void tmi_plan_in_place(struct tmi_plan *plan);
-
-/*
- * Instead of tmi_plan_init(), or before it. False if there is no shortcut, as when anything is
- * wrong. It runs only on memory that does not overlap.
- */
-bool tmi_shortcut_init(struct tmi_plan *plan, const struct tm_desc *src, const struct tm_desc *dst,
-		       const struct tm_convert_opts *opts);
-void tmi_shortcut_run(const struct tmi_plan *plan, const char *src, char *dst);
 
 /* Sets the factors and the choice of cast. */
 int tmi_plan_arithmetic(struct tmi_plan *plan, const struct tm_convert_opts *opts);
@@ -175,21 +160,6 @@ static inline size_t tmi_factor_step(const struct tmi_loop *loop)
 static inline size_t tmi_steps_that_stay_cached(const struct tmi_loop *loop)
 {
 	return (size_t)8 * 4096 >> __builtin_ctzl(tmi_step(loop, TMI_SRC) | 4096);
-}
-
-/* NULL if the bits only move. */
-static inline tmi_cast_fn *tmi_choose_cast(const struct tmi_plan *plan)
-{
-	const unsigned int wide = 1 << TM_U32 | 1 << TM_I64 | 1 << TM_U64 | 1 << TM_F64;
-	const enum tm_type from = plan->src->type, to = plan->dst->type;
-
-	if (from == to && !plan->has_factors)
-		return NULL;
-	/* f32 cannot hold an i32, and by way of it bf16 would be rounded twice. */
-	if ((1u << from | 1u << to) & wide ||
-	    (plan->has_factors ? to == TM_I32 : from == TM_I32 && to == TM_BF16))
-		return plan->kernels->cast_wide;
-	return plan->kernels->cast_narrow;
 }
 
 static inline bool tmi_is_packed(const struct tm_desc *desc)

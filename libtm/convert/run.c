@@ -195,9 +195,11 @@ static inline void join_rows(const struct tmi_piece *piece, struct tmi_cast *cas
 }
 
 /* In as few calls as the steps allow, each with rows that are as long and as many. */
-static void cast_planes(const struct walk *walk, struct tmi_cast *cast, struct tmi_planes planes)
+static void cast_planes(const struct walk *walk, struct tmi_cast *cast, const char *src, char *dst,
+			struct tmi_planes planes)
 {
 	const struct tmi_piece *piece = walk->piece;
+	tmi_cast_fn *loop;
 
 	if (piece->cast_as_one_row)
 		join_rows(piece, cast);
@@ -211,12 +213,11 @@ static void cast_planes(const struct walk *walk, struct tmi_cast *cast, struct t
 		planes = rows;
 		join_rows(piece, cast);
 	}
-	for (;;) {
-		walk->plan->cast(cast);
+	loop = walk->plan->kernels->choose_cast(cast);
+	for (;; src += planes.src_step, dst += planes.dst_step) {
+		loop(cast, src, dst);
 		if (!--planes.count)
 			break;
-		cast->src += planes.src_step;
-		cast->dst += planes.dst_step;
 	}
 }
 
@@ -230,12 +231,10 @@ static void cast_tile(const struct walk *walk)
 	struct tmi_cast cast;
 
 	memset(&cast, 0, offsetof(struct tmi_cast, factors));
-	cast.src = view.src;
 	cast.src_row = view.src_row;
-	cast.dst = view.dst;
 	cast.dst_row = view.dst_row;
 	if (piece->gather) {
-		cast.src = gather(walk, view);
+		view.src = gather(walk, view);
 		if (piece->spare && !piece->lengthened) {
 			view.cols = tile.cols += piece->spare;
 			tile.pad = 0;
@@ -248,7 +247,7 @@ static void cast_tile(const struct walk *walk)
 		return;
 	}
 	if (piece->scatter) {
-		cast.dst = walk->scratch->buffers[1];
+		view.dst = walk->scratch->buffers[1];
 		cast.dst_row = (ptrdiff_t)(view.cols * piece->dst_size);
 		planes.dst_step = cast.dst_row * (ptrdiff_t)buffered_rows(piece, view.rows);
 	}
@@ -261,7 +260,7 @@ static void cast_tile(const struct walk *walk)
 	cast.has_factors = plan->has_factors;
 	if (plan->has_factors || piece->casts_pixels)
 		set_factors(walk, &cast, piece->spell_out_factors);
-	cast_planes(walk, &cast, planes);
+	cast_planes(walk, &cast, view.src, view.dst, planes);
 	if (piece->scatter)
 		scatter(walk, tile, walk->scratch->buffers[1]);
 	for (ptrdiff_t i = 0; tile.pad && !piece->scatter && i < (ptrdiff_t)walk->planes; i++)

@@ -3,9 +3,8 @@
  * Small tensors, for which choosing tiles would take longer than converting. Most have at most three
  * loops, and no padding but that of a single block, and then the whole tensor is one tile.
  */
-#include "libtm/convert/plan.h"
+#include "libtm/convert/shortcut.h"
 
-#define LARGEST_DESTINATION 32768 /* bytes */
 #define MOST_REARRANGED 1024 /* elements; from here on, the choice of tiles pays for itself */
 
 enum {
@@ -15,35 +14,41 @@ enum {
 	LOOPS
 };
 
+struct loop {
+	size_t count;
+	ptrdiff_t step[2]; /* of each side */
+};
+
 struct loops {
 	size_t elements;
 	size_t pad; /* bytes, after the columns */
-	size_t counts[LOOPS];
-	ptrdiff_t steps[2][LOOPS]; /* of each side */
+	struct loop of[LOOPS];
 };
 
 /* The loop in hand, the steps that would carry it on, and the bytes of dst that it all spans. */
 struct nest {
-	int at;
-	uint64_t src_next, dst_next, span;
+	struct loop *loop;
+	uint64_t count, src_next, dst_next, span;
 };
 
-static inline __attribute__((always_inline)) bool add_loop(struct loops *loops, struct nest *nest,
-							   uint64_t count, int64_t from, int64_t to)
+static inline __attribute__((always_inline)) bool
+add_loop(struct loops *loops, struct nest *nest, uint64_t count, uint64_t from, uint64_t to)
 {
-	if (to < (int64_t)nest->span || from < 0)
+	if ((int64_t)to < (int64_t)nest->span)
 		return false;
-	if (nest->at < 0 || (uint64_t)from != nest->src_next || (uint64_t)to != nest->dst_next) {
-		if (++nest->at == LOOPS)
+	if (from != nest->src_next || to != nest->dst_next) {
+		if ((int64_t)from < 0 || nest->loop == &loops->of[PLANES])
 			return false;
-		loops->steps[TMI_SRC][nest->at] = (ptrdiff_t)from;
-		loops->steps[TMI_DST][nest->at] = (ptrdiff_t)to;
+		nest->loop->count = (size_t)nest->count;
+		nest->loop += nest->count != 1;
+		nest->loop->step[TMI_SRC] = (ptrdiff_t)from;
+		nest->loop->step[TMI_DST] = (ptrdiff_t)to;
+		nest->count = 1;
 	}
-	loops->counts[nest->at] *= (size_t)count;
-	loops->elements *= (size_t)count;
-	nest->src_next = (uint64_t)from * count;
-	nest->dst_next = (uint64_t)to * count;
-	nest->span += nest->dst_next - (uint64_t)to;
+	nest->count *= count;
+	nest->src_next = from * count;
+	nest->dst_next = to * count;
+	nest->span += nest->dst_next - to;
 	return true;
 }
 
@@ -54,8 +59,14 @@ static inline bool add_lanes(const struct tm_desc *dst, int64_t from, struct loo
 	const uint64_t size = nest->span;
 	const uint64_t lanes = MIN((uint64_t)dst->dims[dst->block_axis], dst->block);
 
-	if (!add_loop(loops, nest, lanes, from, (int64_t)size))
+	if (!add_loop(loops, nest, lanes, (uint64_t)from, size))
 		return false;
+	/* A single lane is still the loop that the padding follows. */
+	if (lanes == 1) {
+		nest->loop++->count = 1;
+		nest->src_next = UINT64_MAX;
+		nest->dst_next = 0;
+	}
 	nest->span = size * dst->block;
 	if (dst->gaps == TM_GAPS_PADDING)
 		loops->pad = (size_t)(nest->span - lanes * size);
@@ -63,30 +74,29 @@ static inline bool add_lanes(const struct tm_desc *dst, int64_t from, struct loo
 }
 
 /*
- * False unless dst's axes nest in their order, and make few enough loops. One side may have blocks,
- * if they are all full or there is only one.
+ * False unless dst's axes nest in their order, make few enough loops, and leave no other padding. One
+ * side may have blocks, if they are all full or there is only one.
  */
 static inline __attribute__((always_inline)) bool find_loops(const struct tm_desc *src,
 							     const struct tm_desc *dst,
 							     const int *src_axes, bool has_blocks,
 							     struct loops *loops)
 {
-	const int64_t src_size = (int64_t)tmi_cast_size(src->type);
-	struct nest nest = { .at = -1, .span = tmi_cast_size(dst->type) };
+	const size_t src_size = tmi_cast_size(src->type), dst_size = tmi_cast_size(dst->type);
+	struct nest nest = { loops->of, 1, src_size, dst_size, dst_size };
+	size_t rows;
 
 	loops->pad = 0;
-	loops->elements = loops->counts[COLS] = loops->counts[ROWS] = loops->counts[PLANES] = 1;
-	for (int side = TMI_SRC; side <= TMI_DST; side++)
-		loops->steps[side][ROWS] = loops->steps[side][PLANES] = 0;
+	loops->of[COLS] = (struct loop){ 1, { (ptrdiff_t)src_size, (ptrdiff_t)dst_size } };
+	loops->of[ROWS] = loops->of[PLANES] = (struct loop){ .count = 1 };
 	if (has_blocks && dst->block > 1 &&
 	    (src->block > 1 ||
-	     !add_lanes(dst, src->strides[src_axes ? src_axes[dst->block_axis] : dst->block_axis],
-			loops, &nest)))
+	     !add_lanes(dst, src->strides[src_axes[dst->block_axis]], loops, &nest)))
 		return false;
-	for (int axis = dst->rank - 1; axis >= 0; axis--) {
-		const int src_axis = src_axes ? src_axes[axis] : axis;
+	for (ptrdiff_t axis = (uint8_t)dst->rank; axis--;) {
+		const int src_axis = src_axes[axis];
 		const uint64_t block = has_blocks ? tmi_desc_block_of(src, src_axis) *
-							    tmi_desc_block_of(dst, axis) :
+							    tmi_desc_block_of(dst, (int)axis) :
 						    1;
 		uint64_t dim = (uint64_t)dst->dims[axis];
 		uint64_t from = (uint64_t)src->strides[src_axis], to = (uint64_t)dst->strides[axis];
@@ -96,56 +106,85 @@ static inline __attribute__((always_inline)) bool find_loops(const struct tm_des
 		if (block > 1 && dim > 1) {
 			if ((dim > block && dim & (block - 1)) ||
 			    (src->block > 1 &&
-			     !add_loop(loops, &nest, MIN(dim, block), src_size, (int64_t)to)))
+			     !add_loop(loops, &nest, MIN(dim, block), src_size, to)))
 				return false;
 			*(src->block > 1 ? &to : &from) *= block;
 			dim = MAX(dim >> __builtin_ctzll(block), 1);
 		}
-		if (dim != 1 && !add_loop(loops, &nest, dim, (int64_t)from, (int64_t)to))
+		if (dim != 1 && !add_loop(loops, &nest, dim, from, to))
 			return false;
 	}
-	if (nest.at < 0) {
-		loops->steps[TMI_SRC][COLS] = (ptrdiff_t)src_size;
-		loops->steps[TMI_DST][COLS] = (ptrdiff_t)nest.span;
-	}
-	return loops->elements;
+	nest.loop->count = (size_t)nest.count;
+	rows = loops->of[ROWS].count * loops->of[PLANES].count;
+	loops->elements = loops->of[COLS].count * rows;
+	return loops->elements &&
+	       (dst->gaps != TM_GAPS_PADDING ||
+		loops->elements * dst_size + (has_blocks ? loops->pad * rows : 0) == dst->size);
+}
+
+static __attribute__((noinline)) bool find_blocked_loops(const struct tm_desc *src,
+							 const struct tm_desc *dst,
+							 const int *src_axes, struct loops *loops)
+{
+	return find_loops(src, dst, src_axes, true, loops);
 }
 
 /* The rows of a tile are the source's innermost loop, if that is not the columns. */
-static inline void set_move(struct tmi_move *move, const size_t *counts, const ptrdiff_t *src,
-			    const ptrdiff_t *dst, size_t size, size_t pad)
+static inline __attribute__((always_inline)) void
+set_move(const struct tmi_kernels *kernels, struct tmi_move *move, const struct loop *cols,
+	 const struct loop *rows, const struct loop *planes, size_t size, size_t pad)
 {
-	const bool swaps = src[PLANES] == (ptrdiff_t)size && src[COLS] != (ptrdiff_t)size;
-	const int rows = swaps ? PLANES : ROWS, planes = swaps ? ROWS : PLANES;
+	struct tmi_tile *tile = &move->tile;
 
-	move->tile.cols = counts[COLS];
-	move->tile.src_col = src[COLS];
-	move->tile.dst_col = dst[COLS];
-	move->tile.rows = counts[rows];
-	move->tile.src_row = src[rows];
-	move->tile.dst_row = dst[rows];
-	move->tile.size = size;
-	move->tile.pad = pad;
-	move->planes = (struct tmi_planes){ counts[planes], src[planes], dst[planes] };
+	tile->src = tile->dst = NULL;
+	tile->cols = cols->count;
+	tile->src_col = cols->step[TMI_SRC];
+	tile->dst_col = cols->step[TMI_DST];
+	if (planes->step[TMI_SRC] == (ptrdiff_t)size && tile->src_col != (ptrdiff_t)size) {
+		const struct loop *const inner = planes;
+
+		planes = rows;
+		rows = inner;
+	}
+	tile->rows = rows->count;
+	tile->src_row = rows->step[TMI_SRC];
+	tile->dst_row = rows->step[TMI_DST];
+	tile->size = size;
+	tile->pad = pad;
+	tile->is_far = false;
+	move->planes =
+		(struct tmi_planes){ planes->count, planes->step[TMI_SRC], planes->step[TMI_DST] };
+	move->copies_rows = tile->src_col == (ptrdiff_t)size && tile->dst_col == (ptrdiff_t)size &&
+			    !pad && rows->count * planes->count < TMI_ROWS_WORTH_SHUFFLING;
+	if (!move->copies_rows)
+		move->kernel = planes->count == 1 ? kernels->choose_move(tile) : NULL;
 }
 
-/* Sets the move between a side and a buffer in dst's order. False if the side is in that order. */
-static inline bool set_buffered_move(struct tmi_move *move, const struct loops *loops,
-				     enum tmi_track side, size_t size)
+/* Whether a side is as a buffer would be: dense, and in dst's order. */
+static inline bool is_dense(const struct loops *loops, enum tmi_track side, size_t size)
 {
-	const size_t *counts = loops->counts, row = size * counts[COLS];
-	const ptrdiff_t dense[] = { (ptrdiff_t)size, (ptrdiff_t)row,
-				    (ptrdiff_t)(row * counts[ROWS]) };
-	const ptrdiff_t *steps = loops->steps[side];
-	const size_t pad = side == TMI_DST ? loops->pad : 0;
+	const struct loop *of = loops->of;
+	const ptrdiff_t row = (ptrdiff_t)(size * of[COLS].count);
 
-	if (!pad && steps[COLS] == dense[COLS] &&
-	    (counts[ROWS] == 1 || steps[ROWS] == dense[ROWS]) &&
-	    (counts[PLANES] == 1 || steps[PLANES] == dense[PLANES]))
-		return false;
-	set_move(move, counts, side == TMI_SRC ? steps : dense, side == TMI_SRC ? dense : steps,
-		 size, pad);
-	return true;
+	return (side == TMI_SRC || !loops->pad) && of[COLS].step[side] == (ptrdiff_t)size &&
+	       (of[ROWS].count == 1 || of[ROWS].step[side] == row) &&
+	       (of[PLANES].count == 1 || of[PLANES].step[side] == row * (ptrdiff_t)of[ROWS].count);
+}
+
+/* Sets the move between a side and its buffer. */
+static void set_buffered_move(const struct tmi_kernels *kernels, struct tmi_move *move,
+			      const struct loops *loops, enum tmi_track side, size_t size)
+{
+	struct loop of[LOOPS];
+	size_t step = size;
+
+	for (int i = 0; i < LOOPS; step *= of[i++].count) {
+		of[i].count = loops->of[i].count;
+		of[i].step[side] = loops->of[i].step[side];
+		of[i].step[!side] = (ptrdiff_t)step;
+	}
+	set_move(kernels, move, &of[COLS], &of[ROWS], &of[PLANES], size,
+		 side == TMI_DST ? loops->pad : 0);
 }
 
 /* Factors may change along one axis. Its indices are the rows or, if it is last, the columns. */
@@ -179,62 +218,132 @@ static bool set_factors(const struct tmi_plan *plan, struct tmi_cast *cast)
 	return cast->rows <= 4 || cast->cols >= (inner > 1 ? 1 : 4) * plan->kernels->floats;
 }
 
-static bool set_cast(struct tmi_plan *plan, const struct loops *loops)
+static inline bool has_factors(const struct tm_desc *src, const struct tm_desc *dst,
+			       const struct tm_convert_opts *opts)
 {
-	struct tmi_shortcut *shortcut = &plan->shortcut;
-	const enum tm_type from = plan->src->type, to = plan->dst->type;
-	const bool gathers = set_buffered_move(&shortcut->in, loops, TMI_SRC, tmi_cast_size(from));
-	const bool scatters = set_buffered_move(&shortcut->out, loops, TMI_DST, tmi_cast_size(to));
+	return tmi_desc_is_quantised(src) || tmi_desc_is_quantised(dst) || opts->scale ||
+	       opts->bias;
+}
 
-	if ((gathers || scatters) && loops->elements > MOST_REARRANGED)
-		return false;
+/* Of the plan, only the arithmetic has been made. */
+static void set_cast(struct tmi_shortcut *shortcut, const struct tmi_plan *plan,
+		     const struct loops *loops)
+{
+	const enum tm_type from = plan->src->type, to = plan->dst->type;
+	const size_t src_size = tmi_cast_size(from), dst_size = tmi_cast_size(to);
+	const bool gathers = !is_dense(loops, TMI_SRC, src_size);
+	const bool scatters = !is_dense(loops, TMI_DST, dst_size);
+
+	tmi_cast_one_row(&shortcut->cast, from, to, loops->elements);
+	if (((gathers || scatters) && loops->elements > MOST_REARRANGED) ||
+	    (plan->has_factors && !set_factors(plan, &shortcut->cast)))
+		return;
+	shortcut->loop = plan->kernels->choose_cast(&shortcut->cast);
+	shortcut->kind = !plan->has_factors && tmi_cast_is_exact(from, to) ? TMI_EXACT_CAST :
+									     TMI_ONE_CAST;
+	if (!gathers && !scatters)
+		return;
+	shortcut->kind = TMI_BUFFERED_CAST;
 	shortcut->gathers = gathers;
 	shortcut->scatters = scatters;
-	tmi_cast_one_row(&shortcut->cast, from, NULL, to, NULL, loops->elements);
-	return !plan->has_factors || set_factors(plan, &shortcut->cast);
+	if (gathers)
+		set_buffered_move(plan->kernels, &shortcut->in, loops, TMI_SRC, src_size);
+	if (scatters)
+		set_buffered_move(plan->kernels, &shortcut->out, loops, TMI_DST, dst_size);
 }
 
-bool tmi_shortcut_init(struct tmi_plan *plan, const struct tm_desc *src, const struct tm_desc *dst,
-		       const struct tm_convert_opts *opts)
+/* False if the bits only move after all. */
+static __attribute__((noinline)) bool
+try_cast(struct tmi_shortcut *shortcut, const struct tm_desc *src, const struct tm_desc *dst,
+	 const int *src_axes, const struct tm_convert_opts *opts, const struct loops *loops)
 {
-	const bool by_name = src->format && dst->format && src->format != dst->format;
-	const bool has_blocks = (src->block | dst->block) != 1;
-	const int *const src_axes = by_name ? plan->src_axes : NULL;
-	const size_t size = tmi_cast_size(dst->type);
-	struct loops loops;
+	struct tmi_plan plan;
 
-	if (dst->size > LARGEST_DESTINATION || src->size > INT32_MAX || src->rank != dst->rank ||
-	    tmi_is_packed(src) || tmi_is_packed(dst) ||
-	    (by_name && !tmi_format_match_axes(dst->format, src->format, plan->src_axes)) ||
-	    !(has_blocks ? find_loops(src, dst, src_axes, true, &loops) :
-			   find_loops(src, dst, src_axes, false, &loops)) ||
-	    (dst->gaps == TM_GAPS_PADDING &&
-	     loops.elements * size + loops.pad * loops.counts[ROWS] * loops.counts[PLANES] !=
-		     dst->size))
-		return false;
-	plan->kernels = tmi_kernels();
-	plan->src = src;
-	plan->dst = dst;
-	if (tmi_desc_is_quantised(src) || tmi_desc_is_quantised(dst) || opts->scale || opts->bias) {
-		for (int axis = 0; !by_name && axis < TM_MAX_RANK; axis++)
-			plan->src_axes[axis] = axis;
-		if (has_blocks || tmi_plan_arithmetic(plan, opts))
+	plan.kernels = shortcut->kernels;
+	plan.src = src;
+	plan.dst = dst;
+	plan.has_factors = false;
+	if (has_factors(src, dst, opts)) {
+		for (int axis = 0; axis < dst->rank; axis++)
+			plan.src_axes[axis] = src_axes[axis];
+		if ((src->block | dst->block) != 1 || tmi_plan_arithmetic(&plan, opts))
+			return true;
+		if (!plan.cast)
 			return false;
-	} else {
-		plan->has_factors = false;
-		plan->cast = tmi_choose_cast(plan);
 	}
-	if (plan->cast)
-		return set_cast(plan, &loops);
-	set_move(&plan->shortcut.in, loops.counts, loops.steps[TMI_SRC], loops.steps[TMI_DST], size,
-		 loops.pad);
-	return loops.elements <= MOST_REARRANGED ||
-	       (!has_blocks && loops.steps[TMI_SRC][COLS] == loops.steps[TMI_DST][COLS] &&
-		loops.counts[COLS] * size >= TMI_CACHE_LINE);
+	set_cast(shortcut, &plan, loops);
+	return true;
 }
 
-static inline void run_move(const struct tmi_plan *plan, const struct tmi_move *move,
-			    const char *src, char *dst)
+void tmi_shortcut_init(struct tmi_shortcut *shortcut, const struct tm_desc *src,
+		       const struct tm_desc *dst, const struct tm_convert_opts *opts)
+{
+	static const int same_axes[TM_MAX_RANK] = { 0, 1, 2, 3, 4, 5, 6, 7 };
+	const bool has_blocks = (src->block | dst->block) != 1;
+	const int *src_axes = same_axes;
+	int named_axes[TM_MAX_RANK];
+	struct loops loops;
+	const struct loop *const cols = &loops.of[COLS];
+	size_t size;
+
+	shortcut->kind = TMI_NO_SHORTCUT;
+	if ((dst->size > TMI_SMALL_TENSOR &&
+	     (dst->size > TMI_LARGEST_SHORTCUT || opts->threads > 1)) ||
+	    src->size > INT32_MAX || src->rank != dst->rank || tmi_is_packed(src) ||
+	    tmi_is_packed(dst))
+		return;
+	if (src->format != dst->format && src->format && dst->format) {
+		if (!tmi_format_match_axes(dst->format, src->format, named_axes))
+			return;
+		src_axes = named_axes;
+	}
+	if (!(has_blocks ? find_blocked_loops(src, dst, src_axes, &loops) :
+			   find_loops(src, dst, src_axes, false, &loops)))
+		return;
+	shortcut->kernels = tmi_kernels();
+	shortcut->rearranges = has_blocks ||
+			       (loops.of[ROWS].count > 1 &&
+				cols->step[TMI_SRC] != (ptrdiff_t)tmi_cast_size(src->type));
+	if ((src->type != dst->type || has_factors(src, dst, opts)) &&
+	    try_cast(shortcut, src, dst, src_axes, opts, &loops))
+		return;
+	size = tmi_cast_size(dst->type);
+	if (cols->count * size == dst->size && cols->step[TMI_SRC] == cols->step[TMI_DST]) {
+		shortcut->kind = TMI_ONE_COPY;
+		shortcut->size = (size_t)dst->size;
+	} else if (loops.elements <= MOST_REARRANGED ||
+		   (!has_blocks && cols->step[TMI_SRC] == cols->step[TMI_DST] &&
+		    cols->count * size >= TMI_CACHE_LINE && dst->size <= TMI_SMALL_TENSOR)) {
+		shortcut->kind = TMI_ONE_MOVE;
+		set_move(shortcut->kernels, &shortcut->in, cols, &loops.of[ROWS], &loops.of[PLANES],
+			 size, loops.pad);
+	}
+}
+
+void tmi_shortcut_from_plan(struct tmi_shortcut *shortcut, const struct tmi_plan *plan)
+{
+	const struct tmi_piece *piece = plan->pieces;
+	const struct tmi_loop *const spans[] = { &piece->cols.loop, &piece->rows.loop,
+						 &piece->planes.loop };
+	struct loop of[LOOPS];
+
+	shortcut->kind = TMI_NO_SHORTCUT;
+	if (plan->piece_count != 1 || piece->tiles != 1 || piece->is_cast || plan->threads > 1 ||
+	    plan->is_far || plan->gaps.run != plan->gaps.size || piece->start[TMI_SRC] ||
+	    piece->start[TMI_DST])
+		return;
+	for (int i = 0; i < LOOPS; i++)
+		of[i] = (struct loop){ spans[i]->count,
+				       { spans[i]->step[TMI_SRC], spans[i]->step[TMI_DST] } };
+	shortcut->kind = TMI_ONE_MOVE;
+	shortcut->kernels = plan->kernels;
+	set_move(plan->kernels, &shortcut->in, &of[COLS], &of[ROWS], &of[PLANES], piece->dst_size,
+		 piece->pad);
+}
+
+static __attribute__((noinline)) void move_tile(const struct tmi_kernels *kernels,
+						const struct tmi_move *move, const char *src,
+						char *dst)
 {
 	const struct tmi_tile *shape = &move->tile;
 	struct tmi_tile tile = { src,
@@ -248,47 +357,29 @@ static inline void run_move(const struct tmi_plan *plan, const struct tmi_move *
 				 shape->size,
 				 .pad = shape->pad };
 
-	plan->kernels->move_planes(&tile, &move->planes);
+	if (move->kernel)
+		move->kernel(&tile);
+	else
+		kernels->move_planes(&tile, &move->planes);
 }
 
-static __attribute__((noinline)) void run_cast(const struct tmi_plan *plan, const char *src,
-					       char *dst)
+void tmi_shortcut_move(const struct tmi_shortcut *shortcut, const struct tmi_move *move,
+		       const char *src, char *dst)
+{
+	if (move->copies_rows)
+		shortcut->kernels->copy_planes(&move->tile, &move->planes, src, dst);
+	else
+		move_tile(shortcut->kernels, move, src, dst);
+}
+
+void tmi_shortcut_cast_by_buffers(const struct tmi_shortcut *shortcut, const char *src, char *dst)
 {
 	char buffers[2][MOST_REARRANGED * sizeof(double)] __attribute__((aligned(TMI_CACHE_LINE)));
-	const struct tmi_shortcut *shortcut = &plan->shortcut;
-	const struct tmi_cast *shape = &shortcut->cast;
-	struct tmi_cast cast;
-	tmi_float_mode mode;
 
-	tmi_float_mode_enter(&mode);
-	tmi_cast_one_row(&cast, shape->from, shortcut->gathers ? buffers[0] : src, shape->to,
-			 shortcut->scatters ? buffers[1] : dst, shape->cols);
-	if (shape->has_factors) {
-		cast.has_factors = true;
-		cast.rows = shape->rows;
-		cast.src_row = shape->src_row;
-		cast.dst_row = shape->dst_row;
-		for (int kind = 0; kind < TMI_FACTORS; kind++)
-			cast.factors[kind] = (struct tmi_factor){ shape->factors[kind].values,
-								  shape->factors[kind].row_step,
-								  shape->factors[kind].by_column };
-	}
 	if (shortcut->gathers)
-		run_move(plan, &shortcut->in, src, buffers[0]);
-	plan->cast(&cast);
-	tmi_float_mode_leave(&mode);
+		tmi_shortcut_move(shortcut, &shortcut->in, src, buffers[0]);
+	shortcut->loop(&shortcut->cast, shortcut->gathers ? buffers[0] : src,
+		       shortcut->scatters ? buffers[1] : dst);
 	if (shortcut->scatters)
-		run_move(plan, &shortcut->out, buffers[1], dst);
-}
-
-void tmi_shortcut_run(const struct tmi_plan *plan, const char *src, char *dst)
-{
-	const struct tmi_tile *tile = &plan->shortcut.in.tile;
-
-	if (plan->cast)
-		run_cast(plan, src, dst);
-	else if (tile->cols * tile->size == plan->dst->size && tile->src_col == tile->dst_col)
-		memcpy(dst, src, (size_t)plan->dst->size);
-	else
-		run_move(plan, &plan->shortcut.in, src, dst);
+		tmi_shortcut_move(shortcut, &shortcut->out, buffers[1], dst);
 }

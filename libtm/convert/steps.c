@@ -160,7 +160,7 @@ static bool casts_quads(const struct tmi_plan *plan, const struct tmi_piece *pie
 			const struct tmi_loop *along, const struct tmi_loop *across)
 {
 	if (along->count != TMI_QUAD || plan->kernels->floats <= TMI_QUAD || plan->has_factors ||
-	    plan->cast != plan->kernels->cast_narrow || piece->pad || piece->scatter)
+	    plan->cast != TMI_NARROW_CAST || piece->pad || piece->scatter)
 		return false;
 	return piece->src_size == 4 ? across->count >= 32 :
 				      piece->dst_size == 4 && across->count >= 256;
@@ -189,7 +189,7 @@ static void choose_for_short_rows(const struct tmi_plan *plan, struct tmi_piece 
 	if (src_is_apart && !dst_is_apart && casts_quads(plan, piece, along, across))
 		return;
 	if (!prefers_table && along->count >= floats && across->count >= 4 &&
-	    plan->cast == plan->kernels->cast_narrow && !tmi_factor_step(along) &&
+	    plan->cast == TMI_NARROW_CAST && !tmi_factor_step(along) &&
 	    (tmi_factor_step(across) ||
 	     (!piece->pad && (dst_is_apart || (src_is_apart && !is_cheap_to_gather)))))
 		return;

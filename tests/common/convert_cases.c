@@ -97,7 +97,8 @@ static int convert_somehow(struct trial *trial, const char *src, char *dst)
 	int err;
 
 	if (!parts)
-		return tm_convert(&trial->src, src, &trial->dst, dst, &trial->opts);
+		return tm_convert(&trial->src, src, &trial->dst, dst,
+				  trial->opts.channels ? &trial->opts : NULL);
 	err = tm_conversion_create(&trial->src, &trial->dst, &trial->opts, &conversion);
 	for (unsigned int part = parts; !err && part--;)
 		err = parts == 1 ? tm_conversion_run(conversion, src, dst) :
@@ -419,6 +420,30 @@ static int check_every_value(struct trial *trial, enum tm_type from, enum tm_typ
 	return check_with(trial, src, first, last);
 }
 
+/* Wide types have loops for chunks that fit 32 bits. One value in some chunks is at that limit. */
+static int check_mostly_small(uint64_t seed, enum tm_type from, enum tm_type to, int first,
+			      int last)
+{
+	static const double limits[] = { -0x1p31, 0, 0x1p31, 0x1p32 };
+	struct trial trial = new_trial(~seed);
+	const int64_t count = 1500, lowest = PICK(&trial.seed, 0, 0, -70000);
+	char *src;
+
+	tm_desc_init(&trial.src, from, TM_PLAIN, 1, &count);
+	tm_desc_init(&trial.dst, to, TM_PLAIN, 1, &count);
+	src = guarded(SRC, (size_t)trial.src.size, true);
+	for (uint64_t i = 0; i < (uint64_t)count; i++) {
+		const double real =
+			i % 67 ? (double)(lowest + (int64_t)random_below(&trial.seed, 300000)) / 4 :
+				 limits[i / 67 % 4] + (double)(i / 67 / 4) / 2 - 1;
+		uint64_t bits;
+
+		memcpy(&bits, &real, sizeof(bits));
+		reference_put(from, src, i * 64, reference_cast(TM_F64, bits, from));
+	}
+	return check_with(&trial, src, first, last);
+}
+
 int convert_check_type_pairs(int first, int last, size_t count)
 {
 	int failures = 0;
@@ -432,6 +457,8 @@ int convert_check_type_pairs(int first, int last, size_t count)
 
 		if (!round && (tm_type_bits(from) <= 8 || halves))
 			failures += check_every_value(&trial, from, to, first, last);
+		if (round < 2 && tm_type_bits(from) == 64)
+			failures += check_mostly_small(i, from, to, first, last);
 		tm_desc_init(&trial.src, from, TM_NC, TM_DIMS(11, 91));
 		tm_desc_init(&trial.dst, to, TM_NC, TM_DIMS(11, 91));
 		if (round % 2)

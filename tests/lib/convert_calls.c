@@ -76,6 +76,40 @@ TEST(overlap_gives_the_right_result_or_an_error)
 	EXPECT_STREQ("cgcddhgh", grid);
 }
 
+TEST(every_part_of_a_small_conversion_checks_its_memory)
+{
+	struct tm_conversion *conversion;
+	char bytes[] = "abcdefgh";
+	struct tm_desc desc;
+
+	ASSERT_OK(tm_desc_init(&desc, TM_U8, TM_PLAIN, TM_DIMS(4)));
+	ASSERT_OK(tm_conversion_create(&desc, &desc, NULL, &conversion));
+	for (unsigned int part = 0; part < 2; part++) {
+		EXPECT_FAILS(EINVAL, "overlap",
+			     tm_conversion_run_part(conversion, bytes, bytes + 3, part, 2));
+		EXPECT_FAILS(EINVAL, "source is NULL",
+			     tm_conversion_run_part(conversion, NULL, bytes, part, 2));
+		ASSERT_OK(tm_conversion_run_part(conversion, bytes, bytes, part, 2));
+		ASSERT_OK(tm_conversion_run_part(conversion, bytes, bytes + 4, part, 2));
+	}
+	EXPECT_STREQ("abcdabcd", bytes);
+	tm_conversion_destroy(conversion);
+}
+
+TEST(dense_tensors_of_one_size_need_one_shape_and_keep_their_padding_zero)
+{
+	char bytes[] = "abcdefgh";
+	struct tm_desc from, to;
+
+	ASSERT_OK(tm_desc_init(&from, TM_U8, TM_PLAIN, TM_DIMS(2, 3)));
+	ASSERT_OK(tm_desc_init(&to, TM_U8, TM_PLAIN, TM_DIMS(3, 2)));
+	EXPECT_EQ(-EINVAL, tm_convert(&from, "123456", &to, bytes, NULL));
+	to = from;
+	to.size = 7;
+	ASSERT_OK(tm_convert(&from, "1234567", &to, bytes, NULL));
+	EXPECT_EQ(0, memcmp(bytes, "123456\0h", 8));
+}
+
 TEST(bad_arguments_say_why)
 {
 	TM_OPTS(tm_convert_opts, opts, .scale = (float[]){ 1, INFINITY }, .channels = 3);

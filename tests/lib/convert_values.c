@@ -34,6 +34,12 @@ static const struct {
 	{ TM_F64, TM_F16, 0x3ff0020000000001, 0x3c01 },
 	{ TM_I32, TM_BF16, 0x40400001, 0x4e81 },
 	{ TM_I64, TM_F32, 0x4000004000000001, 0x5e800001 },
+	{ TM_F64, TM_BF16, 0x3790000000000001, 1 }, /* half the least subnormal */
+	/* Ties, which the caller's rounding mode must not break. */
+	{ TM_I32, TM_F32, 0x01000001, 0x4b800000 },
+	{ TM_U32, TM_F32, 0x80000080, 0x4f000000 },
+	{ TM_I64, TM_F64, 0x0020000000000001, 0x4340000000000000 },
+	{ TM_U16, TM_F16, 2049, 0x6800 },
 	{ TM_F32, TM_I8, 0x40200000, 2 }, /* 2.5 */
 	{ TM_F32, TM_I8, 0xc0600000, 0xfc }, /* -3.5 */
 	{ TM_F32, TM_U8, 0x7fc00000, 0 },

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * Casts among the types of up to 32 bits. A few loops serve every pair: they choose the load, the
- * arithmetic and the store anew for each chunk, by branches that always go the same way. The
- * commonest casts get a copy of the same loop with those choices fixed.
+ * The choice of a cast's loop, and those that 32 bits can carry and that have factors or short rows.
+ * A few loops serve every pair of types: they choose the load, the arithmetic and the store anew for
+ * each chunk, by branches that always go the same way. The commonest casts get a copy of the same
+ * loop with those choices fixed.
  */
 #include "libtm/convert/kernels/kernels.h"
 #include "libtm/convert/vector/types.h"
@@ -111,18 +112,6 @@ VEC_INLINE void store_with_factors(struct recipe recipe, char *dst, vec_f32 v[4]
 #undef BY
 }
 
-/*
- * Converting to f16 is slow on x86, and bytes need no rounding. The upper half of 2^16 times one,
- * moved up by three bits, is its f16. Each lane of the result takes four from `a`, then `b`.
- */
-VEC_INLINE vec_u8 bytes_to_f16(vec_i32 a, vec_i32 b)
-{
-	static const char order[] = { 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15 };
-	const vec_u32 halves = (vec_u32)vec_to_f32(a) >> 16 | (vec_u32)vec_to_f32(b);
-
-	return (vec_u8)((vec_u16)vec_lookup((vec_u8)halves, vec_load_lanes(order, 0)) << 3);
-}
-
 VEC_INLINE bool makes_exact_f16(struct recipe recipe)
 {
 	return VEC_LANES > 1 && recipe.route == BY_FLOATS && recipe.from == TM_U8 &&
@@ -147,15 +136,6 @@ VEC_INLINE void cast_chunk(struct recipe recipe, const char *src, ptrdiff_t src_
 	if (recipe.route == BY_INTS) {
 		vec_load_ints(recipe.from, src, src_step, ints);
 		vec_store_ints(recipe.to, dst, ints);
-	} else if (makes_exact_f16(recipe) && src_step == VEC_FLOATS) {
-		static const uint32_t places[] = { 0x80008080, 0x80018080, 0x80028080, 0x80038080 };
-		const vec_u32 first = (vec_u32)vec_load_lanes((const char *)places, 0);
-		const vec_u8 bytes = vec_load(src);
-
-		VEC_EACH(ints[i] =
-				 (vec_i32)vec_lookup(bytes, (vec_u8)(first + ((uint32_t)i << 18))));
-		vec_store_lanes(dst, 32, bytes_to_f16(ints[0], ints[1]));
-		vec_store_lanes(dst + 16, 32, bytes_to_f16(ints[2], ints[3]));
 	} else {
 		vec_load_floats(recipe.from, src, src_step, floats);
 		store_floats(recipe, dst, floats, factors, column);
@@ -186,7 +166,8 @@ VEC_INLINE void start_row(const struct tmi_cast *cast, struct recipe recipe, ptr
 }
 
 /* Rows have at least a chunk. The last chunk of each steps back to end where the row does. */
-VEC_INLINE void cast_rows(const struct tmi_cast *cast, struct recipe recipe)
+VEC_INLINE void cast_rows(const struct tmi_cast *cast, const char *src, char *dst,
+			  struct recipe recipe)
 {
 	const size_t src_col = tmi_cast_size(recipe.from);
 	const size_t dst_col = tmi_cast_size(recipe.to), last = cast->cols - VEC_CHUNK;
@@ -194,8 +175,6 @@ VEC_INLINE void cast_rows(const struct tmi_cast *cast, struct recipe recipe)
 	const size_t advance = period ? VEC_CHUNK % period : VEC_CHUNK;
 	const ptrdiff_t rows = (ptrdiff_t)cast->rows, src_row = cast->src_row,
 			dst_row = cast->dst_row;
-	const char *const src = cast->src;
-	char *const dst = cast->dst;
 	struct factors factors;
 
 	start_row(cast, recipe, 0, true, &factors);
@@ -223,15 +202,14 @@ VEC_INLINE void cast_rows(const struct tmi_cast *cast, struct recipe recipe)
  * widens one channel of them. The later lanes are loaded so as to end with the last byte that
  * is wanted, so that nothing after the chunk is read.
  */
-VEC_INLINE void cast_pixels(const struct tmi_cast *cast, struct recipe recipe)
+VEC_INLINE void cast_pixels(const struct tmi_cast *cast, const char *src, char *dst,
+			    struct recipe recipe)
 {
 	static const uint32_t places[] = { 0, 1, 2, 3 };
 	const ptrdiff_t pitch = (ptrdiff_t)cast->src_col, channels = (ptrdiff_t)cast->rows;
 	const ptrdiff_t reach = (channels - 1) * cast->src_row, lowest = MIN(reach, 0);
 	const ptrdiff_t lead = VEC_LANE_BYTES - 1 - 3 * pitch - (ptrdiff_t)tmi_magnitude(reach);
 	const ptrdiff_t dst_row = cast->dst_row, dst_col = (ptrdiff_t)tmi_cast_size(recipe.to);
-	const char *const src = cast->src + lowest;
-	char *const dst = cast->dst;
 	const bool to_f16 = makes_exact_f16(recipe);
 	struct factors factors[4];
 	vec_u32 early[4], late[4];
@@ -254,7 +232,8 @@ VEC_INLINE void cast_pixels(const struct tmi_cast *cast, struct recipe recipe)
 			const ptrdiff_t first = to_f16 ? i / 2 * 2 * VEC_FLOATS + i % 2 * 4 :
 							 i * VEC_FLOATS;
 
-			pixels[i] = vec_load_lanes(src + (col + first) * pitch - (i < 2 ? 0 : lead),
+			pixels[i] = vec_load_lanes(src + lowest + (col + first) * pitch -
+							   (i < 2 ? 0 : lead),
 						   (to_f16 ? 8 : 4) * pitch);
 		});
 		for (ptrdiff_t row = 0; row < channels; row++) {
@@ -265,8 +244,8 @@ VEC_INLINE void cast_pixels(const struct tmi_cast *cast, struct recipe recipe)
 			VEC_EACH(ints[i] = (vec_i32)vec_lookup(
 					 pixels[i], (vec_u8)(i < 2 ? early : late)[row]));
 			if (to_f16) {
-				vec_store(to, bytes_to_f16(ints[0], ints[1]));
-				vec_store(to + VEC_BYTES, bytes_to_f16(ints[2], ints[3]));
+				vec_store(to, vec_bytes_to_f16(ints[0], ints[1]));
+				vec_store(to + VEC_BYTES, vec_bytes_to_f16(ints[2], ints[3]));
 				continue;
 			}
 			VEC_EACH(floats[i] = vec_to_f32(ints[i]));
@@ -292,13 +271,12 @@ VEC_INLINE void store_down(char *dst, ptrdiff_t dst_row, const vec_u8 chunk[4], 
  * For rows of a vector or more, but less than a chunk: a chunk is a vector of each of four. No
  * factor goes by column.
  */
-VEC_INLINE void cast_down(const struct tmi_cast *cast, struct recipe recipe)
+VEC_INLINE void cast_down(const struct tmi_cast *cast, const char *src, char *dst,
+			  struct recipe recipe)
 {
 	const size_t src_col = tmi_cast_size(recipe.from), dst_col = tmi_cast_size(recipe.to);
 	const ptrdiff_t src_row = cast->src_row, dst_row = cast->dst_row;
 	const size_t last = cast->cols - VEC_FLOATS;
-	const char *const src = cast->src;
-	char *const dst = cast->dst;
 	struct factors factors;
 	vec_u8 chunk[4] = { 0 };
 
@@ -343,12 +321,11 @@ VEC_INLINE void load_quads(vec_u8 chunk[4], const char *src, ptrdiff_t step, siz
 }
 
 /* For rows of four elements, of which VEC_FLOATS make a chunk. Those of dst are adjacent. */
-VEC_INLINE void cast_quads(const struct tmi_cast *cast, struct recipe recipe)
+VEC_INLINE void cast_quads(const struct tmi_cast *cast, const char *src, char *dst,
+			   struct recipe recipe)
 {
 	const size_t src_col = tmi_cast_size(recipe.from), dst_col = tmi_cast_size(recipe.to);
 	const ptrdiff_t src_row = cast->src_row;
-	const char *const src = cast->src;
-	char *const dst = cast->dst;
 	vec_u8 chunk[4] = { 0 };
 
 	for_each_block(row, cast->rows, VEC_FLOATS)
@@ -364,13 +341,12 @@ VEC_INLINE void cast_quads(const struct tmi_cast *cast, struct recipe recipe)
 	}
 }
 
-#define DEFINE_LOOP(name, loop, ...)                        \
-	static void name(const struct tmi_cast *cast)       \
-	{                                                   \
-		loop(cast, (struct recipe){ __VA_ARGS__ }); \
+#define DEFINE_LOOP(name, loop, ...)                                              \
+	static void name(const struct tmi_cast *cast, const char *src, char *dst) \
+	{                                                                         \
+		loop(cast, src, dst, (struct recipe){ __VA_ARGS__ });             \
 	}
 
-DEFINE_LOOP(rows_of_floats, cast_rows, cast->from, cast->to, BY_FLOATS, 0)
 DEFINE_LOOP(rows_by_row, cast_rows, cast->from, cast->to, FACTORS_BY_ROW, steps_of(cast))
 DEFINE_LOOP(rows_by_element, cast_rows, cast->from, cast->to, FACTORS_BY_ELEMENT, steps_of(cast))
 DEFINE_LOOP(rows_of_pixels, cast_pixels, TM_U8, cast->to, FACTORS_BY_ROW, steps_of(cast))
@@ -401,14 +377,12 @@ enum shape {
 #define DEQUANTISES(f, shape, from, route) \
 	f(shape, from, F32, route, DEQUANTISE) f(shape, from, F32, route, CENTRE_AND_DEQUANTISE)
 #define EACH_COMMON_CAST(f) \
-	PLAIN_CASTS(f, ROWS) PLAIN_CASTS(f, DOWN) PLAIN_CASTS(f, QUADS) \
-	f(ROWS, U8, F16, BY_FLOATS, 0) \
-	BOTH_WAYS(f, ROWS, I16, F32, BY_FLOATS) \
+	PLAIN_CASTS(f, DOWN) PLAIN_CASTS(f, QUADS) \
 	DEQUANTISES(f, ROWS, U8, FACTORS_BY_ROW) f(ROWS, F32, U8, FACTORS_BY_ROW, QUANTISE) \
 	DEQUANTISES(f, ROWS, I8, FACTORS_BY_ROW) f(ROWS, F32, I8, FACTORS_BY_ROW, QUANTISE) \
 	DEQUANTISES(f, DOWN, I8, FACTORS_BY_ROW) DEQUANTISES(f, ROWS, I8, FACTORS_BY_ELEMENT) \
 	f(ROWS, F32, I8, FACTORS_BY_ELEMENT, QUANTISE) \
-	f(ROWS, U8, F32, FACTORS_BY_ELEMENT, NORMALISE) \
+	f(ROWS, U8, F32, FACTORS_BY_ELEMENT, NORMALISE) f(ROWS, U8, F32, FACTORS_BY_ROW, NORMALISE) \
 	f(PIXELS, U8, F32, BY_FLOATS, 0) f(PIXELS, U8, F32, FACTORS_BY_ROW, NORMALISE) \
 	f(PIXELS, U8, F16, BY_FLOATS, 0) f(PIXELS, U8, F16, FACTORS_BY_ROW, NORMALISE)
 #else
@@ -443,7 +417,7 @@ static tmi_cast_fn *choose_loop(const struct tmi_cast *cast, enum shape shape)
 {
 	/* Going by way of f32 gives integers the same results: whatever it rounds, saturates. */
 	static tmi_cast_fn *const general[][4] = {
-		[ROWS] = { rows_of_floats, rows_of_floats, rows_by_row, rows_by_element },
+		[ROWS] = { [FACTORS_BY_ROW] = rows_by_row, rows_by_element },
 		[PIXELS] = { rows_of_pixels, rows_of_pixels, rows_of_pixels },
 		[DOWN] = { down_of_floats, down_of_floats, down_by_row },
 		[QUADS] = { quads_of_floats, quads_of_floats },
@@ -459,20 +433,22 @@ static tmi_cast_fn *choose_loop(const struct tmi_cast *cast, enum shape shape)
 }
 
 /* What is too small for any loop is copied, a row at a time, into a chunk. */
-static __attribute__((noinline)) void cast_scraps(const struct tmi_cast *cast)
+static void cast_scraps(const struct tmi_cast *cast, const char *src, char *dst)
 {
-	char src[4 * VEC_BYTES] = { 0 }, dst[4 * VEC_BYTES];
+	vec_u8 in[8], out[8];
 	union tmi_word values[TMI_FACTORS][VEC_CHUNK];
-	struct tmi_cast chunk = *cast;
+	tmi_cast_fn *const loop = cast->has_factors ? choose_loop(cast, ROWS) :
+						      TMI_ISA_NAME(tmi_choose_plain_cast)(cast);
+	struct tmi_cast chunk;
 
-	chunk.src = src;
-	chunk.dst = dst;
-	chunk.cols = VEC_CHUNK;
-	chunk.rows = 1;
+	tmi_cast_one_row(&chunk, cast->from, cast->to, VEC_CHUNK);
+	chunk.has_factors = cast->has_factors;
+	VEC_EACH(in[2 * i] = in[2 * i + 1] = (vec_u8){ 0 });
 	for (ptrdiff_t row = 0; row < (ptrdiff_t)cast->rows; row++) {
 		for (int kind = 0; cast->has_factors && kind < TMI_FACTORS; kind++) {
 			const size_t count = cast->factors[kind].by_column ? cast->cols : 1;
 
+			chunk.factors[kind] = cast->factors[kind];
 			if (!cast->factors[kind].values)
 				continue;
 			memset(values[kind], 0, sizeof(values[kind]));
@@ -480,23 +456,24 @@ static __attribute__((noinline)) void cast_scraps(const struct tmi_cast *cast)
 							    row_values(cast, kind, row),
 							    count * sizeof(union tmi_word));
 		}
-		memcpy(src, cast->src + row * cast->src_row,
-		       cast->cols * tmi_cast_size(cast->from));
-		choose_loop(cast, ROWS)(&chunk);
-		memcpy(cast->dst + row * cast->dst_row, dst, cast->cols * tmi_cast_size(cast->to));
+		memcpy(in, src + row * cast->src_row, cast->cols * tmi_cast_size(cast->from));
+		loop(&chunk, (const char *)in, (char *)out);
+		memcpy(dst + row * cast->dst_row, out, cast->cols * tmi_cast_size(cast->to));
 	}
 }
 
-void TMI_ISA_NAME(tmi_cast_narrow)(const struct tmi_cast *cast)
+tmi_cast_fn *TMI_ISA_NAME(tmi_choose_cast)(const struct tmi_cast *cast)
 {
+	if (cast->cols >= VEC_CHUNK && !cast->has_factors && !cast->src_col)
+		return TMI_ISA_NAME(tmi_choose_plain_cast)(cast);
+	if (tmi_cast_is_wide(cast->from, cast->to, cast->has_factors))
+		return cast->has_factors ? TMI_ISA_NAME(tmi_cast_wide_factors) : cast_scraps;
 	if (cast->cols >= VEC_CHUNK)
-		choose_loop(cast, cast->src_col ? PIXELS : ROWS)(cast);
-	else if (cast->cols >= VEC_FLOATS && cast->rows >= 4 &&
-		 route_of(cast) != FACTORS_BY_ELEMENT)
-		choose_loop(cast, DOWN)(cast);
-	else if (cast->cols == TMI_QUAD && cast->rows >= VEC_FLOATS && !cast->has_factors &&
-		 cast->dst_row == (ptrdiff_t)(TMI_QUAD * tmi_cast_size(cast->to)))
-		choose_loop(cast, QUADS)(cast);
-	else
-		cast_scraps(cast);
+		return choose_loop(cast, cast->src_col ? PIXELS : ROWS);
+	if (cast->cols >= VEC_FLOATS && cast->rows >= 4 && route_of(cast) != FACTORS_BY_ELEMENT)
+		return choose_loop(cast, DOWN);
+	if (cast->cols == TMI_QUAD && cast->rows >= VEC_FLOATS && !cast->has_factors &&
+	    cast->dst_row == (ptrdiff_t)(TMI_QUAD * tmi_cast_size(cast->to)))
+		return choose_loop(cast, QUADS);
+	return cast_scraps;
 }

@@ -57,8 +57,6 @@ struct tmi_factor {
 
 /* Rows of adjacent elements, from one type to another. 4-bit elements take a byte each. */
 struct tmi_cast {
-	const char *src;
-	char *dst;
 	size_t cols, rows;
 	ptrdiff_t src_row, dst_row;
 	/* Not 0: columns, a chunk or more, are u8 pixels of 2 to 4 bytes, and rows their channels. */
@@ -77,6 +75,10 @@ TMI_ISA_DECLARE(tmi_move_fn, tmi_move);
 /* Uses up `tile`. */
 typedef void tmi_move_planes_fn(struct tmi_tile *tile, const struct tmi_planes *planes);
 
+/* For a tile that has no padding, and adjacent columns on both sides. It ignores its pointers. */
+typedef void tmi_copy_fn(const struct tmi_tile *tile, const struct tmi_planes *planes,
+			 const char *src, char *dst);
+
 /* The kernel for a tile whose dst_col and src_row are both `size`; NULL if it is too small. */
 typedef tmi_move_fn *tmi_choose_fn(const struct tmi_tile *tile);
 TMI_ISA_DECLARE(tmi_choose_fn, tmi_choose_transpose);
@@ -88,10 +90,14 @@ TMI_ISA_DECLARE(tmi_slivers_fn, tmi_transpose_slivers);
 typedef void tmi_zero_fn(char *dst, size_t length, size_t rows, ptrdiff_t dst_row);
 TMI_ISA_DECLARE(tmi_zero_fn, tmi_zero);
 
-/* Through f32 or 32-bit integers, and through f64 or 64-bit integers. The sides do not overlap. */
-typedef void tmi_cast_fn(const struct tmi_cast *cast);
-TMI_ISA_DECLARE(tmi_cast_fn, tmi_cast_narrow);
-TMI_ISA_DECLARE(tmi_cast_fn, tmi_cast_wide);
+/* The sides do not overlap. */
+typedef void tmi_cast_fn(const struct tmi_cast *cast, const char *src, char *dst);
+TMI_ISA_DECLARE(tmi_cast_fn, tmi_cast_wide_factors);
+
+/* The loop for a cast: for any, and for one without factors whose rows have a chunk. */
+typedef tmi_cast_fn *tmi_choose_cast_fn(const struct tmi_cast *cast);
+TMI_ISA_DECLARE(tmi_choose_cast_fn, tmi_choose_cast);
+TMI_ISA_DECLARE(tmi_choose_cast_fn, tmi_choose_plain_cast);
 
 /*
  * Between 4-bit elements and a byte for each. The steps of the packed side, and `pad`, count
@@ -106,8 +112,11 @@ struct tmi_kernels {
 	bool casts_pixels; /* see tmi_cast.src_col */
 	tmi_move_fn *move;
 	tmi_move_planes_fn *move_planes;
+	tmi_copy_fn *copy_planes;
+	/* May restate the tile in the form that the kernel takes. */
+	tmi_move_fn *(*choose_move)(struct tmi_tile *tile);
 	tmi_zero_fn *zero;
-	tmi_cast_fn *cast_narrow, *cast_wide;
+	tmi_choose_cast_fn *choose_cast;
 	tmi_nibble_fn *unpack_nibbles, *pack_nibbles;
 	void (*end_streaming)(void);
 };
@@ -123,12 +132,10 @@ static inline const struct tmi_kernels *tmi_kernels(void)
 }
 
 /* A cast without factors. */
-static inline void tmi_cast_one_row(struct tmi_cast *cast, enum tm_type from, const void *src,
-				    enum tm_type to, void *dst, size_t count)
+static inline void tmi_cast_one_row(struct tmi_cast *cast, enum tm_type from, enum tm_type to,
+				    size_t count)
 {
 	memset(cast, 0, offsetof(struct tmi_cast, factors));
-	cast->src = src;
-	cast->dst = dst;
 	cast->cols = count;
 	cast->rows = 1;
 	cast->from = from;
@@ -140,6 +147,29 @@ static inline void tmi_cast_one_row(struct tmi_cast *cast, enum tm_type from, co
 	for (ptrdiff_t at##_next = 0, at##_end = (ptrdiff_t)(total), at;                \
 	     (at) = MIN(at##_next, at##_end - (ptrdiff_t)(step)), at##_next < at##_end; \
 	     at##_next += (ptrdiff_t)(step))
+
+/* Sets `count` elements of `out` to an expression of x, each of `in`. Neither need be aligned. */
+#define TMI_MAP(out_type, out, in_type, in, count, expression)                               \
+	do {                                                                                 \
+		typedef __typeof__(in_type) any_in __attribute__((aligned(1), may_alias));   \
+		typedef __typeof__(out_type) any_out __attribute__((aligned(1), may_alias)); \
+		const any_in *const in_ = (const void *)(in);                                \
+		any_out *const out_ = (void *)(out);                                         \
+		_Pragma("omp simd") for (size_t i = 0; i < (count); i++)                     \
+		{                                                                            \
+			const in_type x = in_[i];                                            \
+			out_[i] = (expression);                                              \
+		}                                                                            \
+	} while (0)
+
+/* Whether 32 bits cannot carry a cast. f32 cannot hold an i32, and would round bf16 twice. */
+static inline bool tmi_cast_is_wide(enum tm_type from, enum tm_type to, bool has_factors)
+{
+	const unsigned int wide = 1 << TM_U32 | 1 << TM_I64 | 1 << TM_U64 | 1 << TM_F64;
+
+	return (1u << from | 1u << to) & wide ||
+	       (has_factors ? to == TM_I32 : from == TM_I32 && to == TM_BF16);
+}
 
 /* The bytes that an element takes in a tmi_cast. */
 static inline size_t tmi_cast_size(enum tm_type type)

@@ -74,10 +74,11 @@ VEC_INLINE void copy_long_rows(struct rows rows)
 }
 
 /* The way to copy a row is chosen once, for all the planes. */
-static void copy_planes(const struct tmi_tile *tile, const struct tmi_planes *planes)
+static void copy_planes(const struct tmi_tile *tile, const struct tmi_planes *planes,
+			const char *src, char *dst)
 {
 	const ptrdiff_t src_step = planes->src_step, dst_step = planes->dst_step;
-	struct rows rows = { tile->src,	 tile->dst,	tile->cols * tile->size,
+	struct rows rows = { src,	 dst,		tile->cols * tile->size,
 			     tile->rows, tile->src_row, tile->dst_row };
 	size_t left = planes->count;
 
@@ -110,7 +111,7 @@ static void move_rows(const struct tmi_tile *tile)
 {
 	static const struct tmi_planes one = { .count = 1 };
 
-	copy_planes(tile, &one);
+	copy_planes(tile, &one, tile->src, tile->dst);
 }
 
 void TMI_ISA_NAME(tmi_zero)(char *dst, size_t length, size_t rows, ptrdiff_t dst_row)
@@ -301,7 +302,6 @@ static void stream_rows(const struct tmi_tile *tile)
 	}
 }
 
-/* May restate the tile in the form that the kernel takes. */
 static tmi_move_fn *choose_kernel(struct tmi_tile *tile)
 {
 	const ptrdiff_t size = (ptrdiff_t)tile->size;
@@ -311,6 +311,8 @@ static tmi_move_fn *choose_kernel(struct tmi_tile *tile)
 		*tile = tmi_tile_flipped(tile);
 	if (tile->cols == 1) /* either step will do, and this one is the easiest */
 		tile->src_col = size;
+	else if (tile->rows == 1 && tile->src_col != size && !tile->pad)
+		tile->src_row = size;
 	if (tile->dst_col == size && tile->src_row == size &&
 	    (tile->cols > 1 || (tile->pad && size + tile->pad <= VEC_LANE_BYTES)))
 		return TMI_ISA_NAME(tmi_choose_transpose)(tile) ?: move_any;
@@ -464,7 +466,8 @@ static void move_planes(struct tmi_tile *tile, const struct tmi_planes *planes)
 	tile->dst += (ptrdiff_t)done * planes->dst_step;
 	left -= done;
 	if (kernel == move_rows) {
-		copy_planes(tile, &(struct tmi_planes){ left, planes->src_step, planes->dst_step });
+		copy_planes(tile, &(struct tmi_planes){ left, planes->src_step, planes->dst_step },
+			    tile->src, tile->dst);
 		return;
 	}
 	for (;; tile->src += planes->src_step, tile->dst += planes->dst_step) {
@@ -491,9 +494,10 @@ const struct tmi_kernels TMI_ISA_NAME(tmi_kernels) = {
 	.casts_pixels = VEC_HAS_LOOKUP,
 	.move = TMI_ISA_NAME(tmi_move),
 	.move_planes = move_planes,
+	.copy_planes = copy_planes,
+	.choose_move = choose_kernel,
 	.zero = TMI_ISA_NAME(tmi_zero),
-	.cast_narrow = TMI_ISA_NAME(tmi_cast_narrow),
-	.cast_wide = TMI_ISA_NAME(tmi_cast_wide),
+	.choose_cast = TMI_ISA_NAME(tmi_choose_cast),
 	.unpack_nibbles = TMI_ISA_NAME(tmi_unpack_nibbles),
 	.pack_nibbles = TMI_ISA_NAME(tmi_pack_nibbles),
 	.end_streaming = end_streaming,

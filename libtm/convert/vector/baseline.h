@@ -76,6 +76,14 @@ VEC_INLINE vec_f32 vec_clamp(vec_f32 value, float low, float high)
 				   (vec_u8)value);
 }
 
+VEC_INLINE vec_f64 vec_clamp_f64(vec_f64 value, double low, double high)
+{
+	value = (vec_f64)vec_select((vec_u8)(value < low), (vec_u8)(vec_f64){ low, low },
+				    (vec_u8)value);
+	return (vec_f64)vec_select((vec_u8)(value > high), (vec_u8)(vec_f64){ high, high },
+				   (vec_u8)value);
+}
+
 VEC_INLINE vec_i32 vec_round(vec_f32 value)
 {
 	/* Adding 2^23 pushes the fraction out. Anything that large has none to begin with. */

@@ -58,6 +58,12 @@ VEC_INLINE vec_f32 vec_clamp(vec_f32 value, float low, float high)
 				  vdupq_n_f32(high));
 }
 
+VEC_INLINE vec_f64 vec_clamp_f64(vec_f64 value, double low, double high)
+{
+	return (vec_f64)vminq_f64(vmaxq_f64((float64x2_t)value, vdupq_n_f64(low)),
+				  vdupq_n_f64(high));
+}
+
 VEC_INLINE vec_i32 vec_round(vec_f32 value)
 {
 	return (vec_i32)vcvtnq_s32_f32((float32x4_t)value);

@@ -43,6 +43,11 @@ VEC_INLINE vec_u8 vec_select(vec_u8 mask, vec_u8 a, vec_u8 b)
 	return (mask & a) | (~mask & b);
 }
 
+VEC_INLINE bool vec_any(vec_u8 value)
+{
+	return ((vec_u64)value)[0] | ((vec_u64)value)[1];
+}
+
 VEC_INLINE vec_u8 vec_join_lanes(const char *const from[VEC_LANES], ptrdiff_t offset)
 {
 	return vec_load(from[0] + offset);

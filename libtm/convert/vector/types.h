@@ -3,7 +3,7 @@
  * Loads and stores of each type, a chunk at a time. A chunk is VEC_CHUNK elements in four vectors
  * of 32 bits an element. Where `type` is a constant, only its own code remains.
  *
- * The 64-bit types and TM_U32 are not here, and 4-bit elements take a byte each.
+ * The 64-bit types and TM_U32 are in wide.h, and 4-bit elements take a byte each.
  */
 #ifndef LIBTM_CONVERT_VECTOR_TYPES_H
 #define LIBTM_CONVERT_VECTOR_TYPES_H
@@ -96,6 +96,18 @@ VEC_INLINE void vec_store_f16(void *to, vec_f32 value)
 	memcpy(to, &packed, VEC_BYTES / 2);
 }
 #endif
+
+/*
+ * Converting to f16 is slow on x86, and bytes need no rounding. The upper half of 2^16 times one,
+ * moved up by three bits, is its f16. Each lane of the result takes four from `a`, then `b`.
+ */
+VEC_INLINE vec_u8 vec_bytes_to_f16(vec_i32 a, vec_i32 b)
+{
+	static const char order[] = { 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15 };
+	const vec_u32 halves = (vec_u32)vec_to_f32(a) >> 16 | (vec_u32)vec_to_f32(b);
+
+	return (vec_u8)((vec_u16)vec_lookup((vec_u8)halves, vec_load_lanes(order, 0)) << 3);
+}
 
 /* To an integer, with NaN as 0. It stops at 2^30, where adding a zero point cannot overflow. */
 VEC_INLINE vec_i32 vec_round_small(vec_f32 value)

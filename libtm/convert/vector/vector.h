@@ -16,6 +16,8 @@
  *	vec_pack_8(v, is_signed)	four vectors of 32-bit integers as one, saturated
  *	vec_pack_16(v, is_signed)	two likewise
  *	vec_clamp(x, low, high)		x is not NaN
+ *	vec_clamp_f64(x, low, high)
+ *	vec_any(v)			whether any bit is set
  *	vec_round(x)			to the nearest integer, ties to even; x fits 32 bits
  *	vec_load_f16(p), vec_store_f16(p, x)	where VEC_HAS_F16
  *
@@ -67,6 +69,7 @@ typedef int32_t vec_i32 __attribute__((vector_size(VEC_BYTES)));
 typedef uint32_t vec_u32 __attribute__((vector_size(VEC_BYTES)));
 typedef uint64_t vec_u64 __attribute__((vector_size(VEC_BYTES)));
 typedef float vec_f32 __attribute__((vector_size(VEC_BYTES)));
+typedef double vec_f64 __attribute__((vector_size(VEC_BYTES)));
 
 typedef uint8_t vec_unaligned __attribute__((vector_size(VEC_BYTES), aligned(1), may_alias));
 

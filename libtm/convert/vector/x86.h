@@ -21,12 +21,18 @@ VEC_INLINE __m128i x86_load_128(const void *from)
 #define X86(name) _mm512_##name
 typedef __m512i x86_int;
 typedef __m512 x86_float;
+typedef __m512d x86_double;
 typedef __m256i x86_half;
 #define x86_load_quarter x86_load_128
 
 VEC_INLINE vec_u8 vec_select(vec_u8 mask, vec_u8 a, vec_u8 b)
 {
 	return (mask & a) | (~mask & b);
+}
+
+VEC_INLINE bool vec_any(vec_u8 value)
+{
+	return _mm512_test_epi32_mask((__m512i)value, (__m512i)value);
 }
 
 VEC_INLINE vec_u8 vec_join_lanes(const char *const from[VEC_LANES], ptrdiff_t offset)
@@ -82,12 +88,18 @@ VEC_INLINE vec_u8 x86_order_2(x86_int packed)
 #define X86(name) _mm256_##name
 typedef __m256i x86_int;
 typedef __m256 x86_float;
+typedef __m256d x86_double;
 typedef __m128i x86_half;
 #define x86_load_quarter _mm_loadl_epi64
 
 VEC_INLINE vec_u8 vec_select(vec_u8 mask, vec_u8 a, vec_u8 b)
 {
 	return (vec_u8)_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)mask);
+}
+
+VEC_INLINE bool vec_any(vec_u8 value)
+{
+	return !_mm256_testz_si256((__m256i)value, (__m256i)value);
 }
 
 VEC_INLINE vec_u8 vec_join_lanes(const char *const from[VEC_LANES], ptrdiff_t offset)
@@ -200,6 +212,12 @@ VEC_INLINE vec_f32 vec_clamp(vec_f32 value, float low, float high)
 {
 	return (vec_f32)X86(min_ps)(X86(max_ps)((x86_float)value, X86(set1_ps)(low)),
 				    X86(set1_ps)(high));
+}
+
+VEC_INLINE vec_f64 vec_clamp_f64(vec_f64 value, double low, double high)
+{
+	return (vec_f64)X86(min_pd)(X86(max_pd)((x86_double)value, X86(set1_pd)(low)),
+				    X86(set1_pd)(high));
 }
 
 VEC_INLINE vec_i32 vec_round(vec_f32 value)
