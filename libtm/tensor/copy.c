@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "libtm/convert/checked.h"
 #include "libtm/tensor/tensor.h"
 
 #define LONGEST_BRIEF_COPY (16 << 10)
@@ -91,10 +92,13 @@ static inline bool is_plain(const struct tm_desc *dst, const struct tm_desc *src
 static inline int move(const struct tm_desc *dst, void *to, const struct tm_desc *src,
 		       const void *from, const struct tm_convert_opts *opts)
 {
-	if (!is_plain(dst, src, opts) || !are_apart(to, from, (size_t)dst->size))
-		return tm_convert(src, from, dst, to, opts);
-	memcpy(to, from, (size_t)dst->size);
-	return 0;
+	if (is_plain(dst, src, opts) && are_apart(to, from, (size_t)dst->size)) {
+		memcpy(to, from, (size_t)dst->size);
+		return 0;
+	}
+	/* Both were checked when they were set, and a size shows that the shape is known. */
+	return !opts && dst->size && src->size ? tmi_convert_checked(src, from, dst, to) :
+						 tm_convert(src, from, dst, to, opts);
 }
 
 static int run_mapped(struct end *dst, struct end *src, const struct tm_conversion *conversion,
@@ -202,21 +206,28 @@ static inline char *held_bytes(const struct tm_tensor *tensor)
 	return tensor->root->storage.data + tensor->offset;
 }
 
-static __attribute__((noinline)) int copy_raw_mapped(struct tm_tensor *tensor, void *data,
-						     size_t size, bool inward)
+static __attribute__((noinline)) int copy_raw_any(struct tm_tensor *tensor, void *data, size_t size,
+						  bool inward)
 {
 	struct end raw = { .data = data }, own = { .tensor = tensor };
 	struct end *const dst = inward ? &own : &raw, *const src = inward ? &raw : &own;
 	struct tmi_user_desc *user;
 	struct tm_desc scratch;
-	const int err = describe_raw(tensor, size, &scratch, &raw);
+	int err = describe_raw(tensor, size, &scratch, &raw);
 
 	if (err)
 		return err;
 	own.desc = &tensor->desc;
 	user = user_of(tensor);
-	return user ? transfer_prepared(dst, src, inward ? &user->inward : &user->outward) :
-		      transfer(dst, src, NULL);
+	if (user)
+		return transfer_prepared(dst, src, inward ? &user->inward : &user->outward);
+	if (raw.desc->size > LONGEST_BRIEF_COPY ||
+	    !hold_briefly(tensor, inward ? TM_WRITE : TM_READ))
+		return transfer(dst, src, NULL);
+	own.data = held_bytes(tensor);
+	err = move(dst->desc, dst->data, src->desc, src->data, NULL);
+	tmi_tensor_unlock(tensor->root);
+	return err;
 }
 
 static ALWAYS_INLINE int copy_raw(struct tm_tensor *tensor, void *data, size_t size, bool inward)
@@ -227,7 +238,7 @@ static ALWAYS_INLINE int copy_raw(struct tm_tensor *tensor, void *data, size_t s
 	int err = 0;
 
 	if (!data || !hold_briefly(tensor, inward ? TM_WRITE : TM_READ))
-		return copy_raw_mapped(tensor, data, size, inward);
+		return copy_raw_any(tensor, data, size, inward);
 	own = held_bytes(tensor);
 	dst = inward ? own : data;
 	src = inward ? data : own;
@@ -240,7 +251,7 @@ static ALWAYS_INLINE int copy_raw(struct tm_tensor *tensor, void *data, size_t s
 		err = tm_conversion_run(conversion, src, dst);
 	} else {
 		tmi_tensor_unlock(tensor->root);
-		return copy_raw_mapped(tensor, data, size, inward);
+		return copy_raw_any(tensor, data, size, inward);
 	}
 	tmi_tensor_unlock(tensor->root);
 	return err;
