@@ -8,6 +8,7 @@
 #include <libtm/core.h>
 
 #include "libtm/base/error.h"
+#include "libtm/base/util.h"
 
 #define MESSAGE_BYTES 512
 
@@ -40,18 +41,26 @@ static char *thread_message(void)
 	return message;
 }
 
-void tmi_error_set(int error, const char *format, ...)
+/* Apart from its cold caller, in which a copy would be a slow string instruction. */
+static __attribute__((noinline, hot)) void keep(const char *text, size_t length)
 {
 	char *const message = thread_message();
+
+	if (message)
+		*(char *)mempcpy(message, text, length) = 0;
+}
+
+void tmi_error_set(int error, const char *format, ...)
+{
 	char text[MESSAGE_BYTES];
 	va_list args;
+	int length;
 
 	errno = error;
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	length = vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	if (message)
-		memcpy(message, text, strlen(text) + 1);
+	keep(text, MIN((size_t)MAX(length, 0), sizeof(text) - 1));
 	errno = error;
 }
 
