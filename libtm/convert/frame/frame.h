@@ -216,8 +216,8 @@ static inline char *tmi_pixel_at(const struct tmi_output *output, char *dst, siz
 	       (ptrdiff_t)x * output->column_step;
 }
 
-/* Runs the finisher. Of the job, it takes the lines, their weights, `count` and `dst`. */
-void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job);
+/* For a preprocessor's own colours: runs its finisher into a buffer, and moves that into place. */
+tmi_finish_fn tmi_finish_staged;
 
 /* A share of all that is not the picture: the border and the padding. */
 void tmi_output_surround(const struct tm_preprocessor *pre, char *dst, unsigned int part,

@@ -169,36 +169,31 @@ static void move_pixels(const struct tmi_output *output, char *to, size_t count,
 						  .pad = output->pad });
 }
 
-static void write_staged(const struct tm_preprocessor *pre, const struct tmi_finishing *whole)
+void tmi_finish_staged(const struct tmi_colour *colour, const struct tmi_finishing *whole)
 {
 	char stage[3][STAGE_COLUMNS * sizeof(float)] __attribute__((aligned(64)));
-	const struct tmi_output *output = &pre->output;
-	struct tmi_finishing job = *whole;
+	const struct tmi_output *output = &container_of(colour, struct tm_preprocessor, colour)->output;
+	struct tmi_finishing job;
 
 	job.dst = stage[0];
 	job.channel_step = sizeof(stage[0]);
+	job.type = whole->type;
+	job.ahead[0] = whole->ahead[0];
+	job.ahead[1] = whole->ahead[1];
+	job.pace = whole->pace;
 	for (size_t x = 0; x < whole->count; x += STAGE_COLUMNS) {
 		const size_t count = MIN(whole->count - x, STAGE_COLUMNS);
 
 		for (size_t i = 0; i < 3; i++) {
 			job.lines[0][i] = whole->lines[0][i] + x;
 			job.lines[1][i] = whole->lines[1][i] + x;
+			job.weights[i] = whole->weights[i];
 		}
 		job.count = (size_t)align_up(count, output->chunk);
-		output->finish(&pre->colour, &job);
+		output->finish(colour, &job);
 		move_pixels(output, whole->dst + (ptrdiff_t)x * output->column_step, count,
 			    (const char *)stage, job.channel_step, (ptrdiff_t)output->size);
 	}
-}
-
-void tmi_output_write(const struct tm_preprocessor *pre, struct tmi_finishing *job)
-{
-	job->channel_step = pre->output.channel_step;
-	job->type = pre->dst.type;
-	if (pre->output.staged)
-		write_staged(pre, job);
-	else
-		pre->output.finish(&pre->colour, job);
 }
 
 /* Fills rows whose pixels are adjacent with copies of the first `pixel_bytes` of `pattern`. */

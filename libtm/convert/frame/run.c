@@ -1,54 +1,63 @@
 // SPDX-License-Identifier: MIT
 /* The walk over the picture: which rows to sample, and which to keep. */
+#include <string.h>
+
 #include "libtm/convert/frame/frame.h"
 #include "libtm/convert/parallel.h"
-
-#define NO_ROW UINT32_MAX
 
 struct strip {
 	/* Two rows that are blended are neighbours, so a row's parity chooses its set of lines. */
 	int16_t lines[2][3][TMI_STRIP] __attribute__((aligned(64)));
-	uint32_t held[2][TM_MAX_PLANES]; /* the row that is in each set */
+	uint32_t held[2][TM_MAX_PLANES]; /* the row that is in each set, or UINT32_MAX */
 	const uint8_t *planes[TM_MAX_PLANES];
 	struct tmi_sampling sampling;
-	/* For each component, the two lines that make the next row of the picture. */
-	const int16_t *ready[2][3];
-	int16_t weights[3];
+	struct tmi_finishing finishing;
 };
 
-static void sample_plane(const struct tm_preprocessor *pre, struct strip *strip, unsigned int plane,
-			 const struct tmi_tap *tap)
+/* Where no row is needed twice, the sampler blends them, into the first set of lines. */
+static inline void sample_blended(const struct tm_preprocessor *pre, struct strip *strip,
+				  unsigned int plane, struct tmi_tap tap)
 {
 	const struct tmi_sampler *sampler = &pre->samplers[plane];
-	const unsigned int first = sampler->first_component, shift = sampler->row_shift;
-	const uint32_t rows[2] = { tap->first >> shift, tap->second >> shift };
-	const ptrdiff_t pitch = (ptrdiff_t)sampler->pitch;
-	const bool blends = rows[0] != rows[1];
+	const size_t row = tap.first >> sampler->row_shift;
 	struct tmi_sampling *job = &strip->sampling;
-	unsigned int sets[2] = { 0, 0 };
 
-	if (pre->rows_recur) {
-		job->rows[1] = NULL;
-		for (unsigned int i = 0; i < 2; i++) {
-			sets[i] = rows[i] % 2;
-			if (strip->held[sets[i]][plane] == rows[i])
-				continue;
-			strip->held[sets[i]][plane] = rows[i];
-			job->rows[0] = strip->planes[plane] + (ptrdiff_t)rows[i] * pitch;
-			job->lines = &strip->lines[sets[i]][first];
-			sampler->sample(sampler, job);
-		}
-	} else {
-		job->rows[0] = strip->planes[plane] + (ptrdiff_t)rows[0] * pitch;
-		job->rows[1] = blends ? job->rows[0] + pitch : NULL;
-		job->weight = tap->weight;
-		job->lines = &strip->lines[0][first];
-		sampler->sample(sampler, job);
-	}
-	for (unsigned int c = first; c < first + sampler->components; c++) {
-		strip->ready[0][c] = strip->lines[sets[0]][c];
-		strip->ready[1][c] = strip->lines[sets[1]][c];
-		strip->weights[c] = sets[0] != sets[1] ? tap->weight : 0;
+	job->rows[0] = strip->planes[plane] + row * sampler->pitch;
+	job->rows[1] = row != (size_t)tap.second >> sampler->row_shift ? job->rows[0] + sampler->pitch : NULL;
+	job->weight = tap.weight;
+	job->lines = &strip->lines[0][sampler->first_component];
+	sampler->sample(sampler, job);
+}
+
+static inline void hold_row(const struct tm_preprocessor *pre, struct strip *strip,
+			    unsigned int plane, uint32_t row)
+{
+	const struct tmi_sampler *sampler = &pre->samplers[plane];
+	struct tmi_sampling *job = &strip->sampling;
+
+	row >>= sampler->row_shift;
+	if (strip->held[row % 2][plane] == row)
+		return;
+	strip->held[row % 2][plane] = row;
+	job->rows[0] = strip->planes[plane] + row * sampler->pitch;
+	job->lines = &strip->lines[row % 2][sampler->first_component];
+	sampler->sample(sampler, job);
+}
+
+/* Points the finisher at the lines that hold a tap's rows. */
+static inline void choose_lines(const struct tm_preprocessor *pre, struct strip *strip,
+				struct tmi_tap tap)
+{
+	const unsigned int chroma_shift = pre->samplers[1].row_shift;
+
+#pragma GCC unroll 3
+	for (size_t i = 0; i < 3; i++) {
+		const unsigned int c = pre->colour.sources[i], shift = c ? chroma_shift : 0;
+		const unsigned int first = tap.first >> shift & 1, second = tap.second >> shift & 1;
+
+		strip->finishing.lines[0][i] = strip->lines[first][c];
+		strip->finishing.lines[1][i] = strip->lines[second][c];
+		strip->finishing.weights[i] = (int16_t)(tap.weight * (first ^ second));
 	}
 }
 
@@ -56,32 +65,39 @@ static void make_strip(const struct tm_preprocessor *pre, struct strip *strip, c
 		       size_t first_row, size_t end_row)
 {
 	const struct tm_rect *picture = &pre->mapping.picture;
-	const size_t pitch = pre->samplers[0].pitch;
-	const uintptr_t ahead = (uintptr_t)strip->planes[0] + pre->first_byte +
-				strip->sampling.start / pre->output.chunk * pre->pace;
-	struct tmi_finishing job;
+	const struct tmi_output *output = &pre->output;
+	const size_t pitch = pre->samplers[0].pitch, start = strip->sampling.start;
+	const uintptr_t ahead =
+		(uintptr_t)strip->planes[0] + pre->first_byte + start / output->chunk * pre->pace;
+	tmi_finish_fn *const finish = output->staged ? tmi_finish_staged : output->finish;
+	struct tmi_finishing *job = &strip->finishing;
 
-	job.pace = MIN(pre->pace, TMI_MOST_AHEAD * pre->output.chunk / TMI_WINDOW_BYTES);
-	job.count = MIN((size_t)picture->width - strip->sampling.start, TMI_STRIP);
-	strip->sampling.count = (size_t)align_up(job.count, pre->output.chunk);
-	for (unsigned int plane = 0; plane < pre->sampler_count; plane++)
-		strip->held[0][plane] = strip->held[1][plane] = NO_ROW;
+	job->pace = MIN(pre->pace, TMI_MOST_AHEAD * output->chunk / TMI_WINDOW_BYTES);
+	job->count = MIN((size_t)picture->width - start, TMI_STRIP);
+	job->channel_step = output->channel_step;
+	job->type = pre->dst.type;
+	strip->sampling.count = (size_t)align_up(job->count, output->chunk);
+	strip->sampling.rows[1] = NULL;
+	memset(strip->held, 0xff, sizeof(strip->held));
+	choose_lines(pre, strip, (struct tmi_tap){ 0 });
+	dst = tmi_pixel_at(output, dst, (size_t)picture->x + start, (size_t)picture->y);
 	for (size_t y = first_row; y < end_row; y++) {
-		const struct tmi_tap *next = &pre->rows[MIN(y + 1, end_row - 1)];
+		const struct tmi_tap tap = pre->rows[y], next = pre->rows[MIN(y + 1, end_row - 1)];
 
-		for (unsigned int plane = 0; plane < pre->sampler_count; plane++)
-			sample_plane(pre, strip, plane, &pre->rows[y]);
-		for (size_t i = 0; i < 3; i++) {
-			job.lines[0][i] = strip->ready[0][pre->colour.sources[i]];
-			job.lines[1][i] = strip->ready[1][pre->colour.sources[i]];
-			job.weights[i] = strip->weights[pre->colour.sources[i]];
+		if (pre->rows_recur) {
+			for (unsigned int plane = 0; plane < pre->sampler_count; plane++) {
+				hold_row(pre, strip, plane, tap.first);
+				hold_row(pre, strip, plane, tap.second);
+			}
+			choose_lines(pre, strip, tap);
+		} else {
+			for (unsigned int plane = 0; plane < pre->sampler_count; plane++)
+				sample_blended(pre, strip, plane, tap);
 		}
-		job.ahead[0] = ahead + next->first * pitch;
-		job.ahead[1] = ahead + next->second * pitch;
-		job.dst = tmi_pixel_at(&pre->output, dst,
-				       (size_t)picture->x + strip->sampling.start,
-				       (size_t)picture->y + y);
-		tmi_output_write(pre, &job);
+		job->ahead[0] = ahead + next.first * pitch;
+		job->ahead[1] = ahead + next.second * pitch;
+		job->dst = dst + (ptrdiff_t)y * output->row_step;
+		finish(&pre->colour, job);
 	}
 }
 
