@@ -18,6 +18,9 @@
 
 #define SPLAT(type, splat) ((type)vec_load((splat).bits))
 
+/* For a table that is the same in each lane. Compilers would rebuild one lane's in every loop. */
+#define IN_EACH_LANE(...) { __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__ }
+
 /* What is used most is copied to where stores cannot alias it, so that it stays in registers. */
 struct constants {
 	const struct tmi_channel *channels;
@@ -55,9 +58,9 @@ VEC_INLINE void load_constants(enum tmi_mix mix, enum tmi_store store,
 /* The lookup that takes a byte from each half of a lane in turn. */
 VEC_INLINE vec_u8 halves_in_turn(void)
 {
-	static const char order[] = { 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15 };
+	static const char order[] = IN_EACH_LANE(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
 
-	return vec_load_lanes(order, 0);
+	return vec_load(order);
 }
 
 /* Unsigned, as a sum may wrap on its way into range. Y is last, so that pairs share the rest. */
@@ -83,9 +86,8 @@ VEC_INLINE vec_u8 channel_bytes(enum tmi_mix mix, const struct constants *k, vec
 
 	if (mix == TMI_MIX_NONE)
 		return bytes ^ k->flip;
-	return vec_clamp_bytes(bytes, SPLAT(vec_u8, k->channels[c].low),
-			       SPLAT(vec_u8, k->channels[c].high)) ^
-	       k->flip;
+	return vec_min_bytes(bytes, SPLAT(vec_u8, k->channels[c].span)) +
+	       SPLAT(vec_u8, k->channels[c].low);
 }
 
 VEC_INLINE void store_floats(enum tmi_mix mix, enum tmi_store store, const struct constants *k,
@@ -133,10 +135,10 @@ VEC_INLINE void store_interleaved(const struct constants *k, char *to, const vec
 				   in_order(k, channels[2]) } });
 #else
 	/* Each byte goes to the place that it has in one of three lanes, and is picked from there. */
-	static const char places[3][VEC_LANE_BYTES] = {
-		{ 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10, 5 },
-		{ 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10 },
-		{ 10, 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15 },
+	static const char places[3][TMI_WIDEST_VECTOR] = {
+		IN_EACH_LANE(0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10, 5),
+		IN_EACH_LANE(5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15, 10),
+		IN_EACH_LANE(10, 5, 0, 11, 6, 1, 12, 7, 2, 13, 8, 3, 14, 9, 4, 15),
 	};
 	static const uint8_t thirds[VEC_LANE_BYTES + 2] = {
 		[0] = 0xff, [3] = 0xff, [6] = 0xff, [9] = 0xff, [12] = 0xff, [15] = 0xff
@@ -145,7 +147,7 @@ VEC_INLINE void store_interleaved(const struct constants *k, char *to, const vec
 
 	VEC_UNROLL
 	for (size_t c = 0; c < 3; c++) {
-		const vec_u8 index = vec_load_lanes(places[c], 0);
+		const vec_u8 index = vec_load(places[c]);
 
 		placed[c] = vec_lookup(channels[c],
 				       k->is_paired ? vec_lookup(halves_in_turn(), index) : index);

@@ -49,9 +49,14 @@ static void splat_float(struct tmi_splat *floats, double value)
 	splat(floats, (uint32_t)(union tmi_word){ .real = (float)value }.integer);
 }
 
-static void splat_byte(struct tmi_splat *bytes, double value)
+static void splat_byte(struct tmi_splat *bytes, int value)
 {
-	splat(bytes, (uint32_t)rounded(MIN(MAX(value, 0), 255)) * 0x1010101u);
+	splat(bytes, (uint8_t)value * 0x1010101u);
+}
+
+static int to_byte(double value)
+{
+	return (int)rounded(MIN(MAX(value, 0), 255));
 }
 
 static void set_mix(struct tmi_colour *colour, enum tmi_mix mix, uint8_t a, uint8_t b, uint8_t c)
@@ -151,13 +156,14 @@ static bool fold_into_bytes(struct tm_preprocessor *pre, const struct matrix *ma
 		const double white = stored(&scalings[c], 255) + colour->flip;
 		const struct products sum = fix_factors(pre, matrix, c, scalings[c].gain, bits);
 		const double bias = sum.bias + rounded((black + 0.5) * (1 << bits));
+		const int low = colour->mix == TMI_MIX_NONE ? 0 : to_byte(MIN(black, white));
 
-		if (bias + sum.least - (colour->flip << bits) < INT16_MIN + 2 ||
+		if (bias + sum.least - (MAX(colour->flip, low) << bits) < INT16_MIN + 2 ||
 		    bias + sum.most > INT16_MAX - 2)
 			return false;
-		splat_word(&colour->channels[c].bias, bias);
-		splat_byte(&colour->channels[c].low, MIN(black, white));
-		splat_byte(&colour->channels[c].high, MAX(black, white));
+		splat_word(&colour->channels[c].bias, bias - (low << bits));
+		splat_byte(&colour->channels[c].low, low ^ colour->flip);
+		splat_byte(&colour->channels[c].span, to_byte(MAX(black, white)) - low);
 	}
 	return true;
 }

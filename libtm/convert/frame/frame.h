@@ -93,13 +93,14 @@ struct tmi_splat {
 
 /*
  * word = bias + the sum of line * factor / 2^15, over the components that the mix says.
- * In bytes, the result is clamp(word >> shift, low, high) ^ flip.
+ * In bytes, the result is clamp(word >> shift, 0, span) + low. Without a mix nothing is out of
+ * range, and it is clamp(word >> shift, 0, 255) ^ flip.
  * Otherwise it is (TMI_WORD_ORIGIN + max(word, low) - mean) * gain + zero_point, where the bias
  * puts white at the top of a word, so that it saturates there.
  * Without a mix, that is (line - mean) * gain + zero_point.
  */
 struct tmi_channel {
-	struct tmi_splat factors[3], bias, low, high;
+	struct tmi_splat factors[3], bias, low, span;
 	struct tmi_splat mean, gain, zero_point;
 };
 

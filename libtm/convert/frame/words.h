@@ -9,7 +9,7 @@
  *	vec_narrow(a, b)		in each lane, the words of a and of b as bytes, saturated
  *	vec_narrow_signed(a, b)		likewise, from -128 to 127; where VEC_HAS_LOOKUP
  *	vec_add_saturated(a, b)	of words; b is positive
- *	vec_max_words(a, b), vec_clamp_bytes(v, low, high)
+ *	vec_max_words(a, b), vec_min_bytes(a, b)
  *	vec_deal_fours(v)		deals its bytes out to the lanes, four at a time
  *	vec_gather_lanes(p, at)		lane k from p + at[k]
  *	vec_gather_halves(p, at)	its halves from p + at[k] and p + at[VEC_LANES + k]
@@ -77,9 +77,9 @@ VEC_INLINE vec_i16 vec_max_words(vec_i16 a, vec_i16 b)
 	return (vec_i16)X86(max_epi16)((x86_int)a, (x86_int)b);
 }
 
-VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
+VEC_INLINE vec_u8 vec_min_bytes(vec_u8 a, vec_u8 b)
 {
-	return (vec_u8)X86(min_epu8)(X86(max_epu8)((x86_int)value, (x86_int)low), (x86_int)high);
+	return (vec_u8)X86(min_epu8)((x86_int)a, (x86_int)b);
 }
 
 VEC_INLINE vec_u8 vec_deal_fours(vec_u8 bytes)
@@ -191,9 +191,9 @@ VEC_INLINE vec_i16 vec_max_words(vec_i16 a, vec_i16 b)
 	return (vec_i16)vmaxq_s16((int16x8_t)a, (int16x8_t)b);
 }
 
-VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
+VEC_INLINE vec_u8 vec_min_bytes(vec_u8 a, vec_u8 b)
 {
-	return (vec_u8)vminq_u8(vmaxq_u8((uint8x16_t)value, (uint8x16_t)low), (uint8x16_t)high);
+	return (vec_u8)vminq_u8((uint8x16_t)a, (uint8x16_t)b);
 }
 
 #else
@@ -232,10 +232,9 @@ VEC_INLINE vec_i16 vec_max_words(vec_i16 a, vec_i16 b)
 	return (vec_i16)vec_select((vec_u8)(a > b), (vec_u8)a, (vec_u8)b);
 }
 
-VEC_INLINE vec_u8 vec_clamp_bytes(vec_u8 value, vec_u8 low, vec_u8 high)
+VEC_INLINE vec_u8 vec_min_bytes(vec_u8 a, vec_u8 b)
 {
-	value = vec_select((vec_u8)(value < low), low, value);
-	return vec_select((vec_u8)(value > high), high, value);
+	return vec_select((vec_u8)(a < b), a, b);
 }
 
 VEC_INLINE vec_u8 vec_narrow(vec_i16 a, vec_i16 b)
