@@ -19,7 +19,10 @@
 #define SPLAT(type, splat) ((type)vec_load((splat).bits))
 
 /* For a table that is the same in each lane. Compilers would rebuild one lane's in every loop. */
-#define IN_EACH_LANE(...) { __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__ }
+#define IN_EACH_LANE(...)                                          \
+	{                                                          \
+		__VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__ \
+	}
 
 /* What is used most is copied to where stores cannot alias it, so that it stays in registers. */
 struct constants {
@@ -58,7 +61,8 @@ VEC_INLINE void load_constants(enum tmi_mix mix, enum tmi_store store,
 /* The lookup that takes a byte from each half of a lane in turn. */
 VEC_INLINE vec_u8 halves_in_turn(void)
 {
-	static const char order[] = IN_EACH_LANE(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
+	static const char order[] =
+		IN_EACH_LANE(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
 
 	return vec_load(order);
 }

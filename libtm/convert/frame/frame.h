@@ -35,6 +35,7 @@ struct tmi_tap {
 struct tmi_sampling {
 	const uint8_t *rows[2]; /* the second is NULL, or is blended in by `weight` */
 	int16_t weight;
+	size_t ahead[2]; /* from the first row to the two that are likely to come next */
 	size_t start, count; /* columns */
 	int16_t (*lines)[TMI_STRIP];
 };

@@ -172,7 +172,8 @@ static void move_pixels(const struct tmi_output *output, char *to, size_t count,
 void tmi_finish_staged(const struct tmi_colour *colour, const struct tmi_finishing *whole)
 {
 	char stage[3][STAGE_COLUMNS * sizeof(float)] __attribute__((aligned(64)));
-	const struct tmi_output *output = &container_of(colour, struct tm_preprocessor, colour)->output;
+	const struct tmi_output *output =
+		&container_of(colour, struct tm_preprocessor, colour)->output;
 	struct tmi_finishing job;
 
 	job.dst = stage[0];

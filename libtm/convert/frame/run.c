@@ -16,15 +16,18 @@ struct strip {
 
 /* Where no row is needed twice, the sampler blends them, into the first set of lines. */
 static inline void sample_blended(const struct tm_preprocessor *pre, struct strip *strip,
-				  unsigned int plane, struct tmi_tap tap)
+				  unsigned int plane, struct tmi_tap tap, struct tmi_tap next)
 {
 	const struct tmi_sampler *sampler = &pre->samplers[plane];
-	const size_t row = tap.first >> sampler->row_shift;
+	const size_t shift = sampler->row_shift, pitch = sampler->pitch;
+	const size_t row = (size_t)tap.first >> shift;
 	struct tmi_sampling *job = &strip->sampling;
 
-	job->rows[0] = strip->planes[plane] + row * sampler->pitch;
-	job->rows[1] = row != (size_t)tap.second >> sampler->row_shift ? job->rows[0] + sampler->pitch : NULL;
+	job->rows[0] = strip->planes[plane] + row * pitch;
+	job->rows[1] = row != (size_t)tap.second >> shift ? job->rows[0] + pitch : NULL;
 	job->weight = tap.weight;
+	job->ahead[0] = ((next.first >> shift) - row) * pitch;
+	job->ahead[1] = ((next.second >> shift) - row) * pitch;
 	job->lines = &strip->lines[0][sampler->first_component];
 	sampler->sample(sampler, job);
 }
@@ -40,6 +43,7 @@ static inline void hold_row(const struct tm_preprocessor *pre, struct strip *str
 		return;
 	strip->held[row % 2][plane] = row;
 	job->rows[0] = strip->planes[plane] + row * sampler->pitch;
+	job->ahead[0] = job->ahead[1] = 2 * sampler->pitch;
 	job->lines = &strip->lines[row % 2][sampler->first_component];
 	sampler->sample(sampler, job);
 }
@@ -92,7 +96,7 @@ static void make_strip(const struct tm_preprocessor *pre, struct strip *strip, c
 			choose_lines(pre, strip, tap);
 		} else {
 			for (unsigned int plane = 0; plane < pre->sampler_count; plane++)
-				sample_blended(pre, strip, plane, tap);
+				sample_blended(pre, strip, plane, tap, next);
 		}
 		job->ahead[0] = ahead + next.first * pitch;
 		job->ahead[1] = ahead + next.second * pitch;

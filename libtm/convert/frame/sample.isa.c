@@ -71,6 +71,27 @@ VEC_INLINE void sample_vector(struct shape shape, struct tmi_gathering tables, c
 	}
 }
 
+/*
+ * Asks for the same columns of the next rows. A finisher does so only for one plane, which leaves a
+ * frame of several planes waiting for memory. Three components come of a frame that has one.
+ */
+VEC_INLINE void ask_ahead(struct shape shape, const uint32_t *offsets, const uint8_t *row,
+			  const size_t ahead[2])
+{
+	const size_t loads = (size_t)shape.loads * VEC_LANES;
+	const size_t step =
+		shape.loads == 8 ? 3 : 5; /* about a cache line, and in each lane by turns */
+
+	if (shape.components == 3)
+		return;
+	VEC_UNROLL
+	for (size_t i = 0; i < loads; i += step) {
+		__builtin_prefetch((const void *)((uintptr_t)row + ahead[0] + offsets[i]));
+		if (shape.blends_rows)
+			__builtin_prefetch((const void *)((uintptr_t)row + ahead[1] + offsets[i]));
+	}
+}
+
 VEC_INLINE size_t lookups_of_vector(struct shape shape)
 {
 	const unsigned int windows = MIN(shape.loads, 4);
@@ -83,7 +104,7 @@ VEC_INLINE void sample_periodic(struct shape shape, const struct tmi_sampler *sa
 				const struct tmi_sampling *job, size_t end)
 {
 	const size_t half = sampler->advances[0], whole = half + sampler->advances[1];
-	const size_t pitch = sampler->pitch;
+	const size_t pitch = sampler->pitch, ahead[] = { job->ahead[0], job->ahead[1] };
 	const uint8_t *row = job->rows[0] + job->start / VEC_BYTES * whole;
 	const vec_u8 weights = vec_load(sampler->tables.weights);
 	const vec_i16 row_weight = vec_splat_i16(job->weight);
@@ -102,6 +123,7 @@ VEC_INLINE void sample_periodic(struct shape shape, const struct tmi_sampler *sa
 	     line += VEC_BYTES, row += whole) {
 		VEC_UNROLL
 		for (size_t i = 0; i < 2; i++) {
+			ask_ahead(shape, offsets, row + i * half, ahead);
 			sample_vector(shape, tables, row + i * half,
 				      shape.blends_rows ? row + i * half + pitch : NULL, row_weight,
 				      line + i * VEC_WORDS);
@@ -115,6 +137,7 @@ VEC_INLINE void sample_vectors(struct shape shape, const struct tmi_sampler *sam
 	const size_t end = job->start + job->count;
 	const uint8_t *const top = job->rows[0], *const bottom = job->rows[1];
 	const vec_i16 row_weight = vec_splat_i16(job->weight);
+	const size_t ahead[] = { job->ahead[0], job->ahead[1] };
 	struct tmi_gathering tables = sampler->tables;
 	size_t x = job->start;
 
@@ -126,6 +149,7 @@ VEC_INLINE void sample_vectors(struct shape shape, const struct tmi_sampler *sam
 	tables.indices += x / VEC_WORDS * lookups_of_vector(shape) * VEC_BYTES;
 	tables.weights += x;
 	for (int16_t *line = job->lines[0] + (x - job->start); x < end; x += VEC_WORDS) {
+		ask_ahead(shape, tables.offsets, top, ahead);
 		sample_vector(shape, tables, top, bottom, row_weight, line);
 		tables.offsets += (size_t)shape.loads * VEC_LANES;
 		tables.indices += lookups_of_vector(shape) * VEC_BYTES;
