@@ -214,8 +214,6 @@ static int read_scaling(struct tm_preprocessor *pre, const struct tm_preprocess_
 			unsigned int c, struct scaling *scaling)
 {
 	const bool scaled = opts->scale[0] != 0 || opts->scale[1] != 0 || opts->scale[2] != 0;
-	struct tm_desc real, element;
-	float fill;
 
 	*scaling = (struct scaling){ opts->mean[c],
 				     (scaled ? (double)opts->scale[c] : 1) / pre->scales[c],
@@ -227,10 +225,20 @@ static int read_scaling(struct tm_preprocessor *pre, const struct tm_preprocess_
 	if (scaled && opts->scale[c] == 0)
 		return tmi_fail(EINVAL, "channel %u has a scale of 0: give one for each channel",
 				c);
-	fill = (float)stored(scaling, opts->fill[c]);
-	return tm_desc_init(&real, TM_F32, TM_PLAIN, 0, NULL)			?:
-		       tm_desc_init(&element, pre->dst.type, TM_PLAIN, 0, NULL) ?:
-		       tm_convert(&real, &fill, &element, pre->output.fill[c], NULL);
+	return 0;
+}
+
+static int set_fill(struct tm_preprocessor *pre, const float *pixel, const struct scaling *scalings)
+{
+	const int64_t channels = pre->output.channels;
+	struct tm_desc reals, elements;
+	float values[3];
+
+	for (int64_t c = 0; c < channels; c++)
+		values[c] = (float)stored(&scalings[c], pixel[c]);
+	return tm_desc_init(&reals, TM_F32, TM_PLAIN, 1, &channels)		      ?:
+		       tm_desc_init(&elements, pre->dst.type, TM_PLAIN, 1, &channels) ?:
+		       tm_convert(&reals, values, &elements, pre->output.fill, NULL);
 }
 
 int tmi_colour_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts)
@@ -241,6 +249,8 @@ int tmi_colour_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts
 
 	for (unsigned int c = 0; !err && c < pre->output.channels; c++)
 		err = read_scaling(pre, opts, c, &scalings[c]);
+	if (!err)
+		err = set_fill(pre, opts->fill, scalings);
 	if (err)
 		return err;
 	matrix = choose_mix(pre, opts->order == TM_ORDER_BGR);

@@ -60,7 +60,7 @@ struct tmi_sampler {
 	unsigned int row_shift;
 	struct {
 		uint8_t first, step, shift;
-	} layout[3];
+	} layout[3]; /* the last component's is repeated */
 	/* Each weight is given as the shares of both taps, in a byte each, of the line's unit. */
 	bool has_shares;
 	const struct tmi_tap *columns;
@@ -179,7 +179,7 @@ struct tmi_output {
 	size_t origin;
 	ptrdiff_t channel_step, column_step, row_step;
 	bool staged; /* the finisher writes to a buffer, which is then moved into place */
-	char fill[3][sizeof(float)];
+	char fill[3 * sizeof(float)]; /* an element for each channel */
 	size_t gaps_origin;
 	struct tmi_gaps gaps;
 };

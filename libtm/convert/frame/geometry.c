@@ -7,7 +7,6 @@
 #include "libtm/convert/frame/frame.h"
 
 #define LANE_COLUMNS 8
-#define NO_BYTE 0x80
 
 static int read_crop(const struct tm_frame_desc *src, const struct tm_rect *asked,
 		     struct tm_rect *crop)
@@ -56,35 +55,41 @@ static void place(struct tm_preprocess_mapping *mapping, int32_t width, int32_t 
 static void find_taps(struct tmi_tap *taps, int64_t count, int64_t start, int64_t length,
 		      enum tm_filter filter)
 {
-	for (int64_t i = 0; i < count; i++) {
-		const int64_t centre = (2 * i + 1) * length; /* in units of 1 / (2 * count) */
-		int64_t at; /* in units of 2^-15 */
+	/* A position, plus one so that it is positive, is a sum of fractions of this denominator. */
+	const int64_t denominator = 2 * count, one = 1 << 15;
+	const bool nearest = filter == TM_FILTER_NEAREST;
+	const int64_t first =
+		(length + (nearest ? denominator : count)) * one + (nearest ? 0 : count);
+	const int64_t step = 2 * length * one / denominator, rest = 2 * length * one % denominator;
+	const int64_t kept = nearest ? -one : -1;
+	int64_t position = first / denominator, remainder = first % denominator;
 
-		if (filter == TM_FILTER_NEAREST)
-			at = centre / (2 * count) << 15;
-		else
-			at = MIN(((MAX(centre - count, 0) << 15) + count) / (2 * count),
-				 (length - 1) << 15);
+	for (int64_t i = 0; i < count; i++) {
+		const int64_t at = MIN(MAX(position - one, 0), (length - 1) * one) & kept;
+		const bool carry = remainder + rest >= denominator;
+
 		taps[i].first = (uint16_t)(start + (at >> 15));
-		taps[i].weight = (int16_t)(at & 0x7fff);
-		taps[i].second = (uint16_t)(taps[i].first + (taps[i].weight != 0));
+		taps[i].weight = (int16_t)(at & (one - 1));
+		taps[i].second = (uint16_t)(start + ((at + one - 1) >> 15));
+		remainder += carry ? rest - denominator : rest;
+		position += step + carry;
 	}
 }
 
-static uint32_t byte_of(const struct tmi_sampler *sampler, unsigned int component, uint32_t x)
+static inline uint32_t byte_of(const struct tmi_sampler *sampler, unsigned int component,
+			       uint32_t x)
 {
 	return sampler->layout[component].first +
 	       (x >> sampler->layout[component].shift) * sampler->layout[component].step;
 }
 
 /* The lowest and the highest byte of a pixel. */
-static uint32_t end_of(const struct tmi_sampler *sampler, uint32_t x, bool highest)
+static inline uint32_t end_of(const struct tmi_sampler *sampler, uint32_t x, bool highest)
 {
-	uint32_t end = byte_of(sampler, 0, x);
+	const uint32_t a = byte_of(sampler, 0, x), b = byte_of(sampler, 1, x),
+		       c = byte_of(sampler, 2, x);
 
-	for (unsigned int c = 1; c < sampler->components; c++)
-		end = highest ? MAX(end, byte_of(sampler, c, x)) : MIN(end, byte_of(sampler, c, x));
-	return end;
+	return highest ? MAX(a, MAX(b, c)) : MIN(a, MIN(b, c));
 }
 
 /* The fewest loads whose windows hold every tap. */
@@ -110,38 +115,61 @@ static unsigned int count_loads(const struct tmi_sampler *sampler, size_t count)
  * Fills in one lane of a vector's tables. A window's lookups give a pair of bytes for each of its
  * columns, first of one component and then of the next.
  */
-static void describe_lane(const struct tmi_sampler *sampler, const struct tmi_tap *taps,
-			  uint32_t row_bytes, size_t lanes, uint32_t *offsets, uint8_t *indices)
+static ALWAYS_INLINE void describe_lane(const struct tmi_sampler *sampler, size_t loads,
+					const struct tmi_tap *taps, uint32_t row_bytes,
+					size_t lanes, uint32_t *restrict offsets,
+					uint8_t *restrict indices)
 {
-	const unsigned int loads = sampler->loads, windows = MIN(loads, 4);
-	const unsigned int lookups = tmi_lookups_of_window(windows, sampler->components);
-	const unsigned int load_bytes = TMI_WINDOW_BYTES * windows / loads;
-	const unsigned int load_columns = LANE_COLUMNS / loads, columns = LANE_COLUMNS / windows;
-	uint32_t offset = 0;
+	const size_t windows = MIN(loads, 4), columns = LANE_COLUMNS / windows;
+	const size_t lookups = tmi_lookups_of_window((unsigned int)windows, sampler->components);
+	const uint32_t load_bytes = (uint32_t)(TMI_WINDOW_BYTES * windows / loads);
+	/* A word for each column. They may wrap, as only their small differences are kept. */
+	uint16_t __attribute__((vector_size(2 * LANE_COLUMNS))) firsts, seconds, starts,
+		pairs[4] = { 0 };
+	uint32_t start = 0;
 
-	for (size_t window = 0; window < windows; window++) {
-		uint8_t bytes[3][TMI_WINDOW_BYTES], *pairs = (uint8_t *)bytes;
-
-		memset(bytes, NO_BYTE, sizeof(bytes));
-		for (size_t x = 0; x < columns; x++, taps++) {
-			if (!(x & (load_columns - 1))) {
-				/* No load leaves the row. */
-				offset = MIN(end_of(sampler, taps->first, false),
-					     row_bytes - load_bytes);
-				*offsets = offset;
-				offsets += lanes;
-				offset -= x ? load_bytes : 0;
-			}
-			for (unsigned int c = 0; c < sampler->components; c++) {
-				uint8_t *pair = pairs + 2 * ((size_t)c * columns + x);
-
-				pair[0] = (uint8_t)(byte_of(sampler, c, taps->first) - offset);
-				pair[1] = (uint8_t)(byte_of(sampler, c, taps->second) - offset);
-			}
+#pragma GCC unroll 8
+	for (size_t x = 0; x < LANE_COLUMNS; x++) {
+		if (x * loads % LANE_COLUMNS == 0) {
+			/* No load leaves the row. */
+			start = MIN(end_of(sampler, taps[x].first, false), row_bytes - load_bytes);
+			offsets[x * loads / LANE_COLUMNS * lanes] = start;
+			start -= x % columns ? load_bytes : 0;
 		}
-		for (size_t i = 0; i < lookups; i++, indices += lanes * TMI_WINDOW_BYTES)
-			memcpy(indices, bytes[i], TMI_WINDOW_BYTES);
+		firsts[x] = taps[x].first;
+		seconds[x] = taps[x].second;
+		starts[x] = (uint16_t)start;
 	}
+	for (size_t c = 0; c < sampler->components; c++) {
+		const uint16_t first = sampler->layout[c].first, step = sampler->layout[c].step;
+		const int shift = sampler->layout[c].shift;
+
+		pairs[c] = ((firsts >> shift) * step + first - starts) |
+			   ((seconds >> shift) * step + first - starts) << 8;
+	}
+	for (size_t window = 0; window < windows; window++) {
+		for (size_t i = 0; i < lookups; i++, indices += lanes * TMI_WINDOW_BYTES) {
+#pragma GCC unroll 4
+			for (size_t c = 0; c < windows; c++)
+				memcpy(indices + 2 * c * columns,
+				       (const char *)&pairs[i * windows + c] + 2 * window * columns,
+				       2 * columns);
+		}
+	}
+}
+
+/* With a constant number of loads, a lane takes no loop and no branch. */
+static void describe_any_lane(const struct tmi_sampler *sampler, const struct tmi_tap *taps,
+			      uint32_t row_bytes, size_t lanes, uint32_t *offsets, uint8_t *indices)
+{
+	if (sampler->loads == 1)
+		describe_lane(sampler, 1, taps, row_bytes, lanes, offsets, indices);
+	else if (sampler->loads == 2)
+		describe_lane(sampler, 2, taps, row_bytes, lanes, offsets, indices);
+	else if (sampler->loads == 4)
+		describe_lane(sampler, 4, taps, row_bytes, lanes, offsets, indices);
+	else
+		describe_lane(sampler, 8, taps, row_bytes, lanes, offsets, indices);
 }
 
 /* Whether a vector's tables are those of the first, for a row that is `shift` bytes further on. */
@@ -176,9 +204,11 @@ static void find_period(struct tmi_sampler *sampler, size_t count, size_t lanes,
 	sampler->periodic = vector / 2 * 2 * words;
 }
 
-static void *new_table(size_t size)
+/* `*owned` is what to free. aligned_alloc() would take several times as long. */
+static void *new_table(size_t size, void **owned)
 {
-	return aligned_alloc(64, (size_t)align_up(size, 64));
+	*owned = malloc(size + TMI_WIDEST_VECTOR - 1);
+	return *owned ? (char *)*owned + -(uintptr_t)*owned % TMI_WIDEST_VECTOR : NULL;
 }
 
 static int plan_gathering(struct tmi_sampler *sampler, size_t count, uint32_t row_bytes,
@@ -199,18 +229,19 @@ static int plan_gathering(struct tmi_sampler *sampler, size_t count, uint32_t ro
 		kernels->by_windows[sampler->components - 1][__builtin_ctz(sampler->loads)];
 	windows = MIN(sampler->loads, 4);
 	lookups = windows * tmi_lookups_of_window((unsigned int)windows, sampler->components);
-	*table = new_table(lane_count *
-			   (lookups * TMI_WINDOW_BYTES + sampler->loads * sizeof(*offsets)));
-	if (!*table)
+	indices = new_table(
+		lane_count * (lookups * TMI_WINDOW_BYTES + sampler->loads * sizeof(*offsets)),
+		table);
+	if (!indices)
 		return tmi_fail_nomem();
-	sampler->tables.indices = indices = *table;
+	sampler->tables.indices = indices;
 	sampler->tables.offsets = offsets =
 		(void *)(indices + lane_count * lookups * TMI_WINDOW_BYTES);
 	for (size_t first = 0; first < lane_count; first += lanes)
 		for (size_t lane = 0; lane < lanes; lane++)
-			describe_lane(sampler, sampler->columns + (first + lane) * LANE_COLUMNS,
-				      row_bytes, lanes, offsets + first * sampler->loads + lane,
-				      indices + (first * lookups + lane) * TMI_WINDOW_BYTES);
+			describe_any_lane(sampler, sampler->columns + (first + lane) * LANE_COLUMNS,
+					  row_bytes, lanes, offsets + first * sampler->loads + lane,
+					  indices + (first * lookups + lane) * TMI_WINDOW_BYTES);
 	find_period(sampler, count, lanes, lanes * lookups * TMI_WINDOW_BYTES);
 	return 0;
 }
@@ -230,9 +261,11 @@ static void list_samplers(struct tm_preprocessor *pre)
 		sampler->pitch = pre->src.planes[component->plane].pitch;
 		sampler->first_component = c - at;
 		sampler->row_shift = c ? format->shift_y : 0;
-		sampler->layout[at].first = component->first;
-		sampler->layout[at].step = component->step;
-		sampler->layout[at].shift = c ? format->shift_x : 0;
+		for (unsigned int i = at; i < ARRAY_SIZE(sampler->layout); i++) {
+			sampler->layout[i].first = component->first;
+			sampler->layout[i].step = component->step;
+			sampler->layout[i].shift = c ? format->shift_x : 0;
+		}
 		pre->sampler_count = component->plane + 1u;
 	}
 }
@@ -280,22 +313,30 @@ int tmi_geometry_place(struct tm_preprocessor *pre, const struct tm_preprocess_o
 	return 0;
 }
 
-/* The column whose word is at this place of a line. */
+/* The column of a chunk whose word is at this place of a line, which is a multiple of 4. */
 static size_t column_at(const struct tm_preprocessor *pre, size_t at)
 {
-	const size_t width = (size_t)pre->mapping.picture.width, chunk = pre->output.chunk;
-	const size_t words = chunk / 2, lane = (at & (words - 1)) / LANE_COLUMNS;
+	const size_t words = pre->output.chunk / 2, lane = (at & (words - 1)) / LANE_COLUMNS;
 	const size_t second = at & words, word = at % LANE_COLUMNS;
-	size_t start = at & -chunk;
 
-	if (!pre->output.staged)
-		start = MIN(start, width - chunk);
 	/* Two vectors are packed into one lane by lane, and one is widened into two likewise. */
 	if (pre->colour.in_bytes)
-		at = (2 * lane + !!second) * LANE_COLUMNS + word;
-	else
-		at = second + word / 4 * (words / 2) + lane * 4 + word % 4;
-	return MIN(start + at, width - 1);
+		return (2 * lane + !!second) * LANE_COLUMNS + word;
+	return second + word / 4 * (words / 2) + lane * 4;
+}
+
+/* Puts columns in the order of lines, four at a time. `taps` has room for `count`. */
+static void order_columns(const struct tm_preprocessor *pre, struct tmi_tap *taps, size_t count,
+			  struct tmi_tap *columns)
+{
+	const size_t width = (size_t)pre->mapping.picture.width, chunk = pre->output.chunk;
+	const size_t last_start = pre->output.staged ? count : width - chunk;
+
+	for (size_t x = width; x < count; x++)
+		taps[x] = taps[width - 1];
+	for (size_t at = 0; at < count; at += 4)
+		memcpy(columns + at, taps + MIN(at & -chunk, last_start) + column_at(pre, at),
+		       4 * sizeof(*taps));
 }
 
 static int16_t weight_of(const struct tm_preprocessor *pre, struct tmi_tap column)
@@ -309,23 +350,21 @@ int tmi_geometry_tabulate(struct tm_preprocessor *pre, enum tm_filter filter)
 {
 	const struct tm_rect *crop = &pre->mapping.crop, *picture = &pre->mapping.picture;
 	const size_t count = (size_t)align_up((uint64_t)picture->width, pre->output.chunk);
-	const size_t rows = (size_t)MAX(picture->width, picture->height);
-	int16_t *weights =
-		new_table(count * sizeof(*weights) + (count + rows) * sizeof(*pre->rows));
+	const size_t rows = MAX(count, (size_t)picture->height);
+	int16_t *weights = new_table(count * sizeof(*weights) + (count + rows) * sizeof(*pre->rows),
+				     &pre->tables[0]);
 	struct tmi_tap *columns;
 	int err = 0;
 
 	if (!weights)
 		return tmi_fail_nomem();
-	pre->tables[0] = weights;
 	columns = (void *)(weights + count);
 	pre->rows = columns + count;
 	/* The rows' table first holds the columns in their own order. */
 	find_taps(pre->rows, picture->width, crop->x, crop->width, filter);
-	for (size_t at = 0; at < count; at++) {
-		columns[at] = pre->rows[column_at(pre, at)];
+	order_columns(pre, pre->rows, count, columns);
+	for (size_t at = 0; at < count; at++)
 		weights[at] = weight_of(pre, columns[at]);
-	}
 	find_taps(pre->rows, picture->height, crop->y, crop->height, filter);
 	pre->rows_recur = crop->height < 2 * picture->height;
 	list_samplers(pre);

@@ -243,18 +243,17 @@ static void fill(const struct tmi_output *output, char *dst, struct tm_rect rect
 	to = tmi_pixel_at(output, dst, (size_t)rect.x, (size_t)rect.y + first);
 	if (is_planar(output)) {
 		for (ptrdiff_t c = 0; c < (ptrdiff_t)output->channels; c++) {
-			memcpy(pattern, output->fill[c], output->size);
+			memcpy(pattern, output->fill + (size_t)c * output->size, output->size);
 			fill_runs(output, to + c * output->channel_step, width, height, pattern);
 		}
 	} else if (is_interleaved(output)) {
 		memset(pattern, 0, (size_t)output->column_step);
-		for (size_t c = 0; c < output->channels; c++)
-			memcpy(pattern + c * output->size, output->fill[c], output->size);
+		memcpy(pattern, output->fill, output->channels * output->size);
 		fill_runs(output, to, width, height, pattern);
 	} else {
 		for (ptrdiff_t y = 0; y < (ptrdiff_t)height; y++)
-			move_pixels(output, to + y * output->row_step, width,
-				    (const char *)output->fill, sizeof(output->fill[0]), 0);
+			move_pixels(output, to + y * output->row_step, width, output->fill,
+				    (ptrdiff_t)output->size, 0);
 	}
 }
 
