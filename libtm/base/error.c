@@ -3,12 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include <libtm/core.h>
 
 #include "libtm/base/error.h"
-#include "libtm/base/util.h"
 
 #define MESSAGE_BYTES 512
 
@@ -24,51 +22,57 @@ __attribute__((constructor)) static void create_key(void)
 	have_key = !pthread_key_create(&message_key, free);
 }
 
-static char *thread_message(void)
-{
-	char *message;
+/* A new message is written beside the last one, which it may quote. */
+struct messages {
+	char texts[2][MESSAGE_BYTES];
+	bool last;
+};
 
-	if (!have_key)
-		return NULL;
-	message = pthread_getspecific(message_key);
-	if (message)
-		return message;
-	message = calloc(1, MESSAGE_BYTES);
-	if (message && pthread_setspecific(message_key, message)) {
-		free(message);
-		return NULL;
+static __attribute__((noinline)) struct messages *create_messages(void)
+{
+	const int saved_errno = errno;
+	struct messages *messages = have_key ? calloc(1, sizeof(*messages)) : NULL;
+
+	if (messages && pthread_setspecific(message_key, messages)) {
+		free(messages);
+		messages = NULL;
 	}
-	return message;
+	errno = saved_errno;
+	return messages;
 }
 
-/* Apart from its cold caller, in which a copy would be a slow string instruction. */
-static __attribute__((noinline, hot)) void keep(const char *text, size_t length)
+static struct messages *find_messages(void)
 {
-	char *const message = thread_message();
-
-	if (message)
-		*(char *)mempcpy(message, text, length) = 0;
+	return have_key ? pthread_getspecific(message_key) : NULL;
 }
 
 void tmi_error_set(int error, const char *format, ...)
 {
-	char text[MESSAGE_BYTES];
+	struct messages *const messages = find_messages() ?: create_messages();
 	va_list args;
-	int length;
 
 	errno = error;
+	if (!messages)
+		return;
+	messages->last = !messages->last;
 	va_start(args, format);
-	length = vsnprintf(text, sizeof(text), format, args);
+	vsnprintf(messages->texts[messages->last], MESSAGE_BYTES, format, args);
 	va_end(args);
-	keep(text, MIN((size_t)MAX(length, 0), sizeof(text) - 1));
 	errno = error;
+}
+
+void tmi_error_clear(void)
+{
+	struct messages *const messages = find_messages();
+
+	if (messages)
+		messages->texts[messages->last][0] = 0;
 }
 
 const char *tm_error_message(void)
 {
-	const int saved_errno = errno;
-	const char *const message = thread_message();
+	const struct messages *const messages = find_messages() ?: create_messages();
 
-	errno = saved_errno;
-	return message ? message : "out of memory, even for an error message";
+	return messages ? messages->texts[messages->last] :
+			  "out of memory, even for an error message";
 }

@@ -7,6 +7,9 @@
 /* Sets this thread's message and errno. The format may use %m, and quote the last message. */
 __attribute__((cold, format(printf, 2, 3))) void tmi_error_set(int error, const char *format, ...);
 
+/* Empties the message, and costs little enough for paths that succeed. */
+void tmi_error_clear(void);
+
 /* `return tmi_fail(EINVAL, "cause: cure")`. A macro, so that analysers see that it is not 0. */
 #define tmi_fail(error, ...)                        \
 	({                                          \

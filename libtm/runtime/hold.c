@@ -20,7 +20,7 @@ void tmi_allocator_let_go(struct tm_allocator *allocator)
 
 void tmi_callback_begin(void)
 {
-	tmi_error_set(0, "%s", "");
+	tmi_error_clear();
 }
 
 int tmi_callback_end(int result, const char *name)

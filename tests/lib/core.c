@@ -28,6 +28,10 @@ TEST(messages_belong_to_their_thread_and_can_be_quoted)
 	tmi_error_set(ENOENT, "because: %s", tm_error_message());
 	EXPECT_EQ(ENOENT, errno);
 	EXPECT_STREQ("because: ours", tm_error_message());
+	tmi_error_set(EIO, "%600s", "is cut off");
+	EXPECT_EQ(511, strlen(tm_error_message()));
+	tmi_error_clear();
+	EXPECT_STREQ("", tm_error_message());
 }
 
 TEST(an_older_caller_gets_defaults_for_newer_fields)
