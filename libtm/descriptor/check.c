@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Validation. A descriptor is a plain struct, and may come from another process. */
 #include <float.h>
-#include <math.h>
 
 #include "libtm/base/error.h"
 #include "libtm/descriptor/descriptor.h"
@@ -55,30 +54,29 @@ static int check_block(const struct tm_desc *desc)
 	return 0;
 }
 
-struct bounds {
-	int32_t lowest, highest;
+/* A float's zero point is 0. */
+const struct tmi_bounds tmi_zero_points[TMI_TYPE_COUNT] = {
+	[TM_BOOL] = { 1, 0 }, /* none */
+	[TM_I4] = { -8, 7 },
+	[TM_U4] = { 0, 15 },
+	[TM_I8] = { INT8_MIN, INT8_MAX },
+	[TM_U8] = { 0, UINT8_MAX },
+	[TM_I16] = { INT16_MIN, INT16_MAX },
+	[TM_U16] = { 0, UINT16_MAX },
+	[TM_I32] = { INT32_MIN, INT32_MAX },
+	[TM_U32] = { 0, INT32_MAX },
+	[TM_I64] = { INT32_MIN, INT32_MAX },
+	[TM_U64] = { 0, INT32_MAX },
 };
 
-static struct bounds zero_point_bounds(enum tm_type type)
+static inline int check_scale(const struct tm_desc *desc, float scale, int32_t zero_point)
 {
-	const unsigned int bits = MIN(tmi_type_bits[type], 32);
-	const int32_t half = (int32_t)((1U << (bits - 1)) - 1);
+	const struct tmi_bounds bounds = tmi_zero_points[desc->type];
 
-	if (tmi_type_is_float(type))
-		return (struct bounds){ 0, 0 };
-	if (tmi_type_is_signed(type))
-		return (struct bounds){ -half - 1, half };
-	return (struct bounds){ 0, bits == 32 ? INT32_MAX : 2 * half + 1 };
-}
-
-static int check_scale(const struct tm_desc *desc, float scale, int32_t zero_point)
-{
-	const struct bounds bounds = zero_point_bounds(desc->type);
-
-	if (!(scale > 0) || isinf(scale))
+	if (!tmi_is_scale(scale))
 		return tmi_fail(EINVAL, "a quantisation scale of %g is not positive and finite",
 				scale);
-	if (zero_point < bounds.lowest || zero_point > bounds.highest)
+	if (!tmi_is_zero_point(desc->type, zero_point))
 		return tmi_fail(EINVAL, "a zero point of %d is outside %d to %d, for %s",
 				zero_point, bounds.lowest, bounds.highest,
 				tm_type_name(desc->type));
@@ -86,7 +84,7 @@ static int check_scale(const struct tm_desc *desc, float scale, int32_t zero_poi
 }
 
 /* Whether RUN scales are good. With a fixed count and no branch, the loops become vectors. */
-static bool is_good_run(const struct tm_quant *quant, int64_t first, struct bounds bounds)
+static bool is_good_run(const struct tm_quant *quant, int64_t first, struct tmi_bounds bounds)
 {
 	const float *const scales = quant->scales + first;
 	int32_t good = -1;
@@ -102,9 +100,9 @@ static bool is_good_run(const struct tm_quant *quant, int64_t first, struct boun
 	return good;
 }
 
-static int check_scales(const struct tm_desc *desc)
+static __attribute__((noinline)) int check_scales(const struct tm_desc *desc)
 {
-	const struct bounds bounds = zero_point_bounds(desc->type);
+	const struct tmi_bounds bounds = tmi_zero_points[desc->type];
 	const struct tm_quant *quant = &desc->quant;
 	const int64_t count = desc->dims[quant->axis];
 	int64_t i = 0;
@@ -116,6 +114,12 @@ static int check_scales(const struct tm_desc *desc)
 		err = check_scale(desc, quant->scales[i],
 				  quant->zero_points ? quant->zero_points[i] : 0);
 	return err;
+}
+
+static __attribute__((cold, noinline)) int fail_quant_axis(const struct tm_desc *desc)
+{
+	return tmi_fail(EINVAL, "quantisation axis %d is not a known axis of %s", desc->quant.axis,
+			tmi_shape_text(desc->rank, desc->dims).text);
 }
 
 static int check_quant(const struct tm_desc *desc)
@@ -134,8 +138,7 @@ static int check_quant(const struct tm_desc *desc)
 	if (quant->scale != 0 || quant->zero_point)
 		return tmi_fail(EINVAL, "quantisation is per tensor or per axis, not both");
 	if (quant->axis < 0 || quant->axis >= desc->rank || desc->dims[quant->axis] < 0)
-		return tmi_fail(EINVAL, "quantisation axis %d is not a known axis of %s",
-				quant->axis, tmi_shape_text(desc->rank, desc->dims).text);
+		return fail_quant_axis(desc);
 	return check_scales(desc);
 }
 
@@ -171,7 +174,7 @@ int tmi_desc_check_known_fully(const struct tm_desc *desc)
 {
 	const int err = check_fully(desc);
 
-	if (err || tmi_desc_is_known(desc))
+	if (err || desc->size || tmi_desc_is_known(desc))
 		return err;
 	return tmi_fail(ENODATA, "the shape %s is not known yet: set it first",
 			desc->rank < 0 ? "(of unknown rank)" :
@@ -202,7 +205,7 @@ static int check_simple(const struct tm_desc *desc, int (*otherwise)(const struc
 {
 	if (!has_simple_layout(desc))
 		return otherwise(desc);
-	return tmi_desc_has_blank_tail(desc) ? 0 : check_quant(desc);
+	return tmi_desc_has_simple_tail(desc, true) ? 0 : check_quant(desc);
 }
 
 int tmi_desc_check_unusual(const struct tm_desc *desc)
@@ -212,5 +215,5 @@ int tmi_desc_check_unusual(const struct tm_desc *desc)
 
 int tm_desc_check(const struct tm_desc *desc)
 {
-	return likely(tmi_desc_usual_bytes(desc)) ? 0 : check_simple(desc, check_fully);
+	return likely(tmi_desc_dense_bytes(desc)) ? 0 : check_simple(desc, check_fully);
 }

@@ -76,9 +76,9 @@ static inline bool same_layout(const struct tm_desc *a, const struct tm_desc *b)
 }
 
 /* Of two that are the same, one check will do. */
-static ALWAYS_INLINE bool are_usual_twins(const struct tm_desc *a, const struct tm_desc *b)
+static ALWAYS_INLINE bool are_dense_twins(const struct tm_desc *a, const struct tm_desc *b)
 {
-	return likely(tmi_desc_is_identical(a, b)) && likely(tmi_desc_usual_bytes(a));
+	return likely(tmi_desc_is_identical(a, b)) && likely(tmi_desc_dense_bytes(a));
 }
 
 static __attribute__((noinline)) bool are_equal(const struct tm_desc *a, const struct tm_desc *b)
@@ -89,7 +89,7 @@ static __attribute__((noinline)) bool are_equal(const struct tm_desc *a, const s
 
 bool tm_desc_equal(const struct tm_desc *a, const struct tm_desc *b)
 {
-	if (are_usual_twins(a, b))
+	if (are_dense_twins(a, b))
 		return true;
 	return are_equal(a, b);
 }
@@ -113,7 +113,7 @@ static __attribute__((noinline)) bool are_equivalent(const struct tm_desc *a,
 
 bool tm_desc_equivalent(const struct tm_desc *a, const struct tm_desc *b)
 {
-	if (are_usual_twins(a, b))
+	if (are_dense_twins(a, b))
 		return true;
 	return are_equivalent(a, b);
 }
@@ -147,7 +147,7 @@ static __attribute__((noinline)) bool is_dense(const struct tm_desc *desc)
 
 bool tm_desc_is_dense(const struct tm_desc *desc)
 {
-	if (likely(tmi_desc_usual_bytes(desc)))
+	if (likely(tmi_desc_dense_bytes(desc)))
 		return true;
 	return is_dense(desc);
 }

@@ -3,6 +3,7 @@
 #ifndef LIBTM_DESCRIPTOR_DESCRIPTOR_H
 #define LIBTM_DESCRIPTOR_DESCRIPTOR_H
 
+#include <float.h>
 #include <string.h>
 
 #include <libtm/desc.h>
@@ -48,6 +49,23 @@ struct tmi_format {
 
 extern const struct tmi_format tmi_formats[TMI_TABLE_SIZE] __attribute__((visibility("hidden")));
 extern const uint8_t tmi_type_bits[TMI_TABLE_SIZE] __attribute__((visibility("hidden")));
+
+struct tmi_bounds {
+	int32_t lowest, highest;
+};
+
+extern const struct tmi_bounds tmi_zero_points[TMI_TYPE_COUNT]
+	__attribute__((visibility("hidden")));
+
+static inline bool tmi_is_scale(float scale)
+{
+	return scale > 0 && scale <= FLT_MAX;
+}
+
+static inline bool tmi_is_zero_point(enum tm_type type, int32_t value)
+{
+	return value >= tmi_zero_points[type].lowest && value <= tmi_zero_points[type].highest;
+}
 
 static inline bool tmi_type_is_float(enum tm_type type)
 {
@@ -185,27 +203,29 @@ static inline unsigned int tmi_desc_usual_element(const struct tm_desc *desc)
 	return tmi_type_bits[desc->type] / 8U;
 }
 
-/* Whether the quantisation and the reserved words are all zeros. */
-static inline bool tmi_desc_has_blank_tail(const struct tm_desc *desc)
+/*
+ * Whether the quantisation and the reserved words are all zeros, but perhaps for a valid scale and
+ * zero point of the whole tensor. The type has been checked.
+ */
+static inline bool tmi_desc_has_simple_tail(const struct tm_desc *desc, bool may_have_scale)
 {
+	const uint64_t rest = (uintptr_t)desc->quant.scales | (uintptr_t)desc->quant.zero_points |
+			      (uint32_t)desc->quant.axis | desc->reserved1[0] | desc->reserved1[1];
 	uint64_t scale_and_zero_point;
 
 	memcpy(&scale_and_zero_point, &desc->quant, sizeof(scale_and_zero_point));
-	return !(scale_and_zero_point | (uintptr_t)desc->quant.scales |
-		 (uintptr_t)desc->quant.zero_points | (uint32_t)desc->quant.axis |
-		 desc->reserved1[0] | desc->reserved1[1]);
+	return likely(!(scale_and_zero_point | rest)) ||
+	       (may_have_scale && !rest && tmi_is_scale(desc->quant.scale) &&
+		tmi_is_zero_point(desc->type, desc->quant.zero_point));
 }
 
-/*
- * The bytes that the elements of the usual descriptor take: one that is valid, dense and not
- * quantised. 0 for any other. A negative dimension counts as a huge one.
- */
-static ALWAYS_INLINE uint64_t tmi_desc_usual_bytes(const struct tm_desc *desc)
+static ALWAYS_INLINE uint64_t tmi_desc_run_bytes(const struct tm_desc *desc, bool may_have_scale)
 {
 	uint64_t run = tmi_desc_usual_element(desc);
 
-	if (unlikely(!run) || unlikely(!tmi_desc_has_blank_tail(desc)))
+	if (unlikely(!run) || unlikely(!tmi_desc_has_simple_tail(desc, may_have_scale)))
 		return 0;
+	/* A negative dimension counts as a huge one. */
 	for_each_axis_outwards(axis, desc->rank) {
 		if (unlikely((uint64_t)desc->strides[axis] != run) ||
 		    unlikely(__builtin_mul_overflow(run, (uint64_t)desc->dims[axis], &run)))
@@ -214,19 +234,34 @@ static ALWAYS_INLINE uint64_t tmi_desc_usual_bytes(const struct tm_desc *desc)
 	return likely(run <= desc->size) && likely(desc->size <= INT64_MAX) ? run : 0;
 }
 
+/*
+ * The bytes that the elements of the usual descriptor take: one that is valid, dense and not
+ * quantised. 0 for any other.
+ */
+static ALWAYS_INLINE uint64_t tmi_desc_usual_bytes(const struct tm_desc *desc)
+{
+	return tmi_desc_run_bytes(desc, false);
+}
+
+/* The same, but it may be quantised as a whole. */
+static ALWAYS_INLINE uint64_t tmi_desc_dense_bytes(const struct tm_desc *desc)
+{
+	return tmi_desc_run_bytes(desc, true);
+}
+
 /* tm_desc_check(), and -ENODATA unless the shape is known. It takes no short cut. */
 int tmi_desc_check_known_fully(const struct tm_desc *desc);
 
-/* The same answer, and sooner for descriptors that are only strided or quantised. */
+/* The same answer, and sooner for descriptors that are only strided, or quantised along an axis. */
 int tmi_desc_check_unusual(const struct tm_desc *desc);
 
 /*
- * The same answer, in a few nanoseconds for the usual descriptor. After 0, every element lies in
+ * The same answer, in a few nanoseconds for a dense descriptor. After 0, every element lies in
  * the first desc->size bytes, and that is below 2^63 (but may be above SIZE_MAX).
  */
 static inline int tmi_desc_check_known(const struct tm_desc *desc)
 {
-	return likely(tmi_desc_usual_bytes(desc)) ? 0 : tmi_desc_check_unusual(desc);
+	return likely(tmi_desc_dense_bytes(desc)) ? 0 : tmi_desc_check_unusual(desc);
 }
 
 /* The rest take descriptors that have been checked, and all but the first a known shape. */
@@ -234,7 +269,17 @@ static inline int tmi_desc_check_known(const struct tm_desc *desc)
 bool tmi_desc_is_known(const struct tm_desc *desc);
 
 /* The position of a letter of tmi_format.axes, or -1. */
-int tmi_format_find_axis(enum tm_format format, int name);
+static inline int tmi_format_find_axis(enum tm_format format, int name)
+{
+	const uint64_t ones = 0x0101010101;
+	uint64_t letters, found;
+
+	/* The lowest byte that is zero, once the name is taken from each, is the first to borrow. */
+	memcpy(&letters, &tmi_formats[format], sizeof(letters));
+	letters ^= (uint8_t)name * ones;
+	found = (letters - ones) & ~letters & ones << 7;
+	return found && name ? __builtin_ctzll(found) / 8 : -1;
+}
 
 /* `b_axis` is where the axis of a's scales, if it has any, lies in `b`. */
 bool tmi_desc_same_quant(const struct tm_desc *a, const struct tm_desc *b, int b_axis);

@@ -70,7 +70,7 @@ static __attribute__((noinline)) int encode_arrays(const struct tm_desc *desc, c
 
 int tm_desc_encode(const struct tm_desc *desc, void *buffer, size_t capacity, size_t *length)
 {
-	const int err = likely(tmi_desc_usual_bytes(desc)) ? 0 : tm_desc_check(desc);
+	const int err = likely(tmi_desc_dense_bytes(desc)) ? 0 : tm_desc_check(desc);
 	const uint8_t arrays = (desc->quant.scales ? HAS_SCALES : 0) |
 			       (desc->quant.zero_points ? HAS_ZERO_POINTS : 0);
 	const size_t shape = shape_bytes(desc);
@@ -149,7 +149,7 @@ int tm_desc_decode(const void *buffer, size_t length, struct tm_desc *out)
 		if (arrays & HAS_ZERO_POINTS)
 			desc.quant.zero_points = (const void *)next;
 	}
-	if (unlikely(!tmi_desc_usual_bytes(&desc)) && tm_desc_check(&desc))
+	if (unlikely(!tmi_desc_dense_bytes(&desc)) && tm_desc_check(&desc))
 		return tmi_fail(EBADMSG, "the encoded descriptor is not valid: %s",
 				tm_error_message());
 	*out = desc;

@@ -66,14 +66,6 @@ int64_t tmi_desc_distance(const struct tm_desc *desc, const int64_t *index)
 	return distance;
 }
 
-int tmi_format_find_axis(enum tm_format format, int name)
-{
-	for (int axis = 0; axis < tmi_formats[format].rank; axis++)
-		if (tmi_formats[format].axes[axis] == name)
-			return axis;
-	return -1;
-}
-
 bool tmi_format_match_axes(enum tm_format a, enum tm_format b, int *b_axes)
 {
 	for (int axis = 0; axis < tmi_formats[a].rank; axis++) {
@@ -107,7 +99,7 @@ static __attribute__((noinline)) int count_any(const struct tm_desc *desc, uint6
 
 int tm_desc_count(const struct tm_desc *desc, uint64_t *out)
 {
-	const uint64_t bytes = tmi_desc_usual_bytes(desc);
+	const uint64_t bytes = tmi_desc_dense_bytes(desc);
 
 	if (unlikely(!bytes))
 		return count_any(desc, out);
@@ -190,7 +182,7 @@ int tm_desc_offset(const struct tm_desc *desc, const int64_t *index, uint64_t *o
 {
 	uint64_t offset = 0;
 
-	if (unlikely(!index || !tmi_desc_usual_bytes(desc)))
+	if (unlikely(!index || !tmi_desc_dense_bytes(desc)))
 		return find_any_offset(desc, index, out);
 	for_each_axis(axis, desc->rank) {
 		if (unlikely((uint64_t)index[axis] >= (uint64_t)desc->dims[axis]))

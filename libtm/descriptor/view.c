@@ -263,7 +263,7 @@ int tmi_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims,
 
 int tm_desc_reshape(const struct tm_desc *desc, int rank, const int64_t *dims, struct tm_desc *out)
 {
-	const uint64_t bytes = tmi_desc_usual_bytes(desc);
+	const uint64_t bytes = tmi_desc_dense_bytes(desc);
 
 	if (likely(bytes && bytes == desc->size))
 		return reshape_run(desc, rank, dims, out);

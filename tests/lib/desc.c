@@ -189,6 +189,29 @@ TEST(a_new_type_gives_what_making_it_afresh_gives)
 	}
 }
 
+TEST(each_letter_is_found_in_the_formats_that_have_it)
+{
+	for (int format = TM_PLAIN; format < TMI_FORMAT_COUNT; format++) {
+		const char *const axes = tmi_formats[format].axes;
+
+		for (int name = INT8_MIN; name <= INT8_MAX; name++) {
+			const char *const at = name ? strchr(axes, name) : NULL;
+
+			ASSERT_EQ(at ? at - axes : -1, tmi_format_find_axis(format, name));
+		}
+	}
+}
+
+TEST(a_last_block_must_fit_whole)
+{
+	struct tm_desc desc;
+
+	ASSERT_OK(tm_desc_init(&desc, TM_I16, TM_NC8HW8, TM_DIMS(2, 9, 3, 5)));
+	ASSERT_OK(tm_desc_check(&desc));
+	desc.size--;
+	EXPECT_FAILS(EINVAL, "reach 960", tm_desc_check(&desc));
+}
+
 TEST(a_change_that_overflows_changes_nothing)
 {
 	const TM_OPTS(tm_requirements, rules, .row_multiple = 48);
@@ -270,8 +293,11 @@ TEST(the_quick_check_agrees_with_the_full_one_on_damaged_descriptors)
 		uint64_t count;
 		int64_t dim;
 
-		ASSERT_OK(tm_desc_init(&whole, TM_F32, round % 2 ? TM_NHWC : TM_PLAIN,
+		ASSERT_OK(tm_desc_init(&whole, round % 5 ? TM_F32 : TM_U8,
+				       round % 2 ? TM_NHWC : TM_PLAIN,
 				       TM_DIMS(2, 1, 300, round % 3 ? 5 : 1LL << 51)));
+		if (round % 7 < 3)
+			whole.quant.scale = 1.5f;
 		desc = whole;
 		for (uint64_t left = 1 + random_below(&seed, 2); left; left--) {
 			const size_t at = (size_t)random_below(&seed, sizeof(desc));
