@@ -142,10 +142,32 @@ static int check_quant(const struct tm_desc *desc)
 	return check_scales(desc);
 }
 
+/* Whether the shape is known, not empty and within the size, and no stride is negative. */
+static ALWAYS_INLINE bool fits_forwards(const struct tm_desc *desc, unsigned int block_size,
+					int block_shift)
+{
+	int64_t extent = block_size, count = 1, signs = 0, reach;
+
+	for_each_axis(axis, desc->rank) {
+		const int64_t last = (int64_t)((uint64_t)desc->dims[axis] - 1) >>
+				     (axis == desc->block_axis ? block_shift : 0);
+
+		signs |= desc->dims[axis] | last | desc->strides[axis];
+		if (unlikely(__builtin_mul_overflow(count, desc->dims[axis], &count)) ||
+		    unlikely(__builtin_mul_overflow(last, desc->strides[axis], &reach)) ||
+		    unlikely(__builtin_add_overflow(extent, reach, &extent)))
+			return false;
+	}
+	return signs >= 0 && (uint64_t)extent <= desc->size && desc->size <= INT64_MAX;
+}
+
 static int check_size(const struct tm_desc *desc)
 {
 	uint64_t extent;
 
+	if (desc->block > 1 &&
+	    fits_forwards(desc, tmi_desc_block_size(desc), __builtin_ctz(desc->block)))
+		return 0;
 	if (!tmi_desc_is_known(desc))
 		return desc->size ? tmi_fail(EINVAL, "an unknown shape cannot have a size") : 0;
 	extent = tmi_desc_extent(desc);
@@ -181,29 +203,12 @@ int tmi_desc_check_known_fully(const struct tm_desc *desc)
 					 tmi_shape_text(desc->rank, desc->dims).text);
 }
 
-/* Whether all but the quantisation is valid, where no stride is negative and nothing is empty. */
-static bool has_simple_layout(const struct tm_desc *desc)
-{
-	int64_t extent = tmi_desc_usual_element(desc), count = 1, signs = 0, reach;
-
-	if (!extent || desc->reserved1[0] | desc->reserved1[1])
-		return false;
-	for_each_axis(axis, desc->rank) {
-		const int64_t last = (int64_t)((uint64_t)desc->dims[axis] - 1);
-
-		signs |= desc->dims[axis] | last | desc->strides[axis];
-		if (unlikely(__builtin_mul_overflow(count, desc->dims[axis], &count)) ||
-		    unlikely(__builtin_mul_overflow(last, desc->strides[axis], &reach)) ||
-		    unlikely(__builtin_add_overflow(extent, reach, &extent)))
-			return false;
-	}
-	return signs >= 0 && (uint64_t)extent <= desc->size && desc->size <= INT64_MAX;
-}
-
 /* `otherwise` is the full check. */
 static int check_simple(const struct tm_desc *desc, int (*otherwise)(const struct tm_desc *))
 {
-	if (!has_simple_layout(desc))
+	const unsigned int element = tmi_desc_usual_element(desc);
+
+	if (!element || desc->reserved1[0] | desc->reserved1[1] || !fits_forwards(desc, element, 0))
 		return otherwise(desc);
 	return tmi_desc_has_simple_tail(desc, true) ? 0 : check_quant(desc);
 }
