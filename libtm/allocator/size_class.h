@@ -5,6 +5,7 @@
 
 #include <float.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <libtm/allocator.h>
 
@@ -22,12 +23,11 @@
  */
 static inline size_t tmi_step_of(size_t value)
 {
-	const union {
-		double number;
-		uint64_t bits;
-	} as = { (double)(int64_t)value };
+	const double number = (double)(int64_t)value;
+	uint64_t bits;
 
-	return (size_t)(as.bits >> (DBL_MANT_DIG - 4)) - (DBL_MAX_EXP - 2) * 8;
+	memcpy(&bits, &number, sizeof(bits));
+	return (size_t)(bits >> (DBL_MANT_DIG - 4)) - (size_t)(DBL_MAX_EXP - 2) * 8;
 }
 
 /* `last` is the offset of the block's last byte, with at least its six low bits set. */
