@@ -31,7 +31,7 @@ static struct tmi_cache *add_cache(struct tm_allocator *allocator, struct tmi_ca
 
 struct tmi_cache *tmi_cache_create(struct tm_allocator *allocator)
 {
-	if (!tmi_thread.place || allocator->closing)
+	if (tmi_thread.place == TMI_PLACE_OF(0) || allocator->closing)
 		return NULL;
 	set_open(tmi_own_cache(allocator), true);
 	return add_cache(allocator, tmi_own_cache(allocator));

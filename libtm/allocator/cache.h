@@ -15,8 +15,11 @@
 /* How many mallocs a cache serves before it reports to the pool. */
 #define TMI_CACHE_TICKS 256
 
+#define TMI_PLACE_OF(slot) \
+	(offsetof(struct tm_allocator, caches) + (slot) * sizeof(struct tmi_cache))
+
 struct tmi_thread {
-	/* Its slot, as bytes into an allocator's caches. 0 until it has one, and after it exits. */
+	/* Of its slot in any allocator, ready to add. Slot 0's until it has one, and after it exits. */
 	size_t place;
 	bool asked_for_slot;
 };
@@ -26,7 +29,7 @@ extern __thread struct tmi_thread tmi_thread
 
 static inline struct tmi_cache *tmi_own_cache(struct tm_allocator *allocator)
 {
-	return (void *)((char *)allocator->caches + tmi_thread.place);
+	return (void *)((char *)allocator + tmi_thread.place);
 }
 
 static inline bool tmi_cache_is_open(const struct tmi_cache *cache)

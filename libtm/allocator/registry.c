@@ -5,7 +5,9 @@
 
 #include "libtm/allocator/cache.h"
 
-__thread struct tmi_thread tmi_thread __attribute__((tls_model("initial-exec")));
+__thread struct tmi_thread tmi_thread __attribute__((tls_model("initial-exec"))) = {
+	.place = TMI_PLACE_OF(0),
+};
 
 static pthread_mutex_t registry_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t registry_once = PTHREAD_ONCE_INIT;
@@ -15,6 +17,11 @@ static bool slot_taken[TMI_THREAD_SLOTS];
 static _Atomic uintptr_t lowest = UINTPTR_MAX, highest;
 static pthread_key_t exit_key;
 static bool caches_possible;
+
+static size_t own_slot(void)
+{
+	return (tmi_thread.place - TMI_PLACE_OF(0)) / sizeof(struct tmi_cache);
+}
 
 static void leave_caches(void *unused)
 {
@@ -30,8 +37,8 @@ static void leave_caches(void *unused)
 			tmi_cache_destroy(allocator, cache);
 		tmi_unlock(&allocator->lock);
 	}
-	slot_taken[tmi_thread.place / sizeof(struct tmi_cache)] = false;
-	tmi_thread.place = 0;
+	slot_taken[own_slot()] = false;
+	tmi_thread.place = TMI_PLACE_OF(0);
 	pthread_mutex_unlock(&registry_mutex);
 }
 
@@ -41,7 +48,7 @@ static void start_afresh(void)
 	pthread_mutex_init(&registry_mutex, NULL);
 	LIST_INIT(&allocators);
 	memset(slot_taken, 0, sizeof(slot_taken));
-	slot_taken[tmi_thread.place / sizeof(struct tmi_cache)] = true;
+	slot_taken[own_slot()] = true;
 }
 
 /* Without membarrier() no cache could be taken back, so threads then go through the lock. */
@@ -65,7 +72,7 @@ void tmi_thread_ask_for_slot(void)
 	if (caches_possible && slot < TMI_THREAD_SLOTS &&
 	    !pthread_setspecific(exit_key, &tmi_thread)) {
 		slot_taken[slot] = true;
-		tmi_thread.place = slot * sizeof(struct tmi_cache);
+		tmi_thread.place = TMI_PLACE_OF(slot);
 	}
 	pthread_mutex_unlock(&registry_mutex);
 }
