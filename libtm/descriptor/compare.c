@@ -21,18 +21,25 @@ static int64_t step_to(const struct tm_desc *desc, int axis, int64_t x)
 	return bits < 8 ? HALF_A_BYTE : bits / 8;
 }
 
-static bool match_axes(const struct tm_desc *a, const struct tm_desc *b, int *b_axes)
+static ALWAYS_INLINE bool match_axes(const struct tm_desc *a, const struct tm_desc *b, int *b_axes)
 {
-	if (a->rank != b->rank)
+	const bool by_name = a->format && b->format && a->format != b->format;
+	const int rank = a->rank;
+
+	if (rank != b->rank)
 		return false;
-	for (int axis = 0; axis < a->rank; axis++)
-		b_axes[axis] = axis;
-	if (a->format && b->format && a->format != b->format &&
-	    !tmi_format_match_axes(a->format, b->format, b_axes))
-		return false;
-	for (int axis = 0; axis < a->rank; axis++)
-		if (a->dims[axis] != b->dims[b_axes[axis]])
+	if (rank < 0 && by_name)
+		return tmi_format_match_axes(a->format, b->format, b_axes);
+	for_each_axis(axis, rank) {
+		const int other =
+			by_name && axis < TMI_MOST_NAMED_AXES ?
+				tmi_format_find_axis(b->format, tmi_formats[a->format].axes[axis]) :
+				axis;
+
+		if (other < 0 || a->dims[axis] != b->dims[other])
 			return false;
+		b_axes[axis] = other;
+	}
 	return true;
 }
 
@@ -94,20 +101,30 @@ bool tm_desc_equal(const struct tm_desc *a, const struct tm_desc *b)
 	return are_equal(a, b);
 }
 
+static bool steps_alike(const struct tm_desc *a, int axis, const struct tm_desc *b, int b_axis)
+{
+	if (likely((a->block | b->block) == 1))
+		return a->strides[axis] == b->strides[b_axis];
+	/* An empty tensor's strides may be anything, and overflow. */
+	if (!tmi_desc_count(a))
+		return true;
+	for (int64_t x = 1; x < a->dims[axis] && x <= MAX(a->block, b->block); x *= 2)
+		if (step_to(a, axis, x) != step_to(b, b_axis, x))
+			return false;
+	return true;
+}
+
 static __attribute__((noinline)) bool are_equivalent(const struct tm_desc *a,
 						     const struct tm_desc *b)
 {
 	int b_axes[TM_MAX_RANK] = { 0 };
 
-	if (tmi_desc_check_known(a) || tmi_desc_check_known(b) || a->type != b->type ||
+	if (a->type != b->type || tmi_desc_check_known(a) || tmi_desc_check_known(b) ||
 	    !match_axes(a, b, b_axes) || !tmi_desc_same_quant(a, b, b_axes[a->quant.axis]))
 		return false;
-	if (!tmi_desc_count(a))
-		return true;
 	for (int axis = 0; axis < a->rank; axis++)
-		for (int64_t x = 1; x < a->dims[axis] && x <= MAX(a->block, b->block); x *= 2)
-			if (step_to(a, axis, x) != step_to(b, b_axes[axis], x))
-				return false;
+		if (a->dims[axis] > 1 && !steps_alike(a, axis, b, b_axes[axis]))
+			return !tmi_desc_count(a);
 	return true;
 }
 

@@ -18,6 +18,7 @@
 
 #define TMI_TYPE_COUNT (TM_U4 + 1)
 #define TMI_FORMAT_COUNT (TM_CHW + 1)
+#define TMI_MOST_NAMED_AXES 5
 
 #define TMI_TYPE_BITS                                                                           \
 	{                                                                                       \
@@ -35,7 +36,7 @@
 				     axis--) if (axis < (rank))
 
 struct tmi_format {
-	char axes[6]; /* a letter for each, with K spelt N */
+	char axes[TMI_MOST_NAMED_AXES + 1]; /* a letter for each, with K spelt N */
 	int8_t rank;
 	int8_t height_axis; /* -1 if there is none */
 	uint8_t channel_block; /* axis 1 is stored in blocks of this */

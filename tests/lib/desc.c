@@ -271,6 +271,9 @@ TEST(memory_serves_another_layout_only_with_room_and_its_own_gaps)
 	ASSERT_OK(tm_desc_init(&planar, TM_U8, TM_NCHW, TM_DIMS(1, 1, 1, 3)));
 	ASSERT_OK(tm_desc_init(&packed, TM_U8, TM_NHWC, TM_DIMS(1, 1, 3, 1)));
 	EXPECT_TRUE(tmi_desc_can_serve_as(&planar, &packed));
+	ASSERT_OK(tm_desc_init(&planar, TM_U8, TM_NCHW, TM_DIMS(0, 2, 2, 2)));
+	ASSERT_OK(tm_desc_init(&packed, TM_U8, TM_NHWC, TM_DIMS(0, 2, 2, 2)));
+	EXPECT_TRUE(tmi_desc_can_serve_as(&planar, &packed));
 	ASSERT_OK(tm_desc_init(&packed, TM_U8, TM_HW, TM_DIMS(1, 3)));
 	ASSERT_OK(tm_desc_init(&padded, TM_U8, TM_HW4, TM_DIMS(1, 3)));
 	EXPECT_TRUE(tmi_desc_can_serve_as(&padded, &packed));
