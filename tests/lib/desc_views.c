@@ -194,6 +194,15 @@ TEST(a_view_may_overwrite_its_own_arguments)
 	EXPECT_TRUE(tm_desc_equal(&expected, &desc));
 }
 
+TEST(an_order_is_not_taken_modulo_a_word)
+{
+	struct tm_desc desc;
+
+	ASSERT_OK(tm_desc_init(&desc, TM_U8, TM_HW, TM_DIMS(2, 3)));
+	EXPECT_FAILS(EINVAL, "once", tm_desc_permute(&desc, (const int[]){ 33, 0 }, &desc));
+	EXPECT_FAILS(EINVAL, "once", tm_desc_permute(&desc, (const int[]){ 1, -32 }, &desc));
+}
+
 TEST(impossible_views_say_why)
 {
 	const int64_t *dims = (int64_t[]){ 1, 4, 2, 2 };
