@@ -243,7 +243,7 @@ static int set_fill(struct tm_preprocessor *pre, const float *pixel, const struc
 
 int tmi_colour_init(struct tm_preprocessor *pre, const struct tm_preprocess_opts *opts)
 {
-	struct scaling scalings[3];
+	struct scaling scalings[3] = { 0 };
 	struct matrix matrix;
 	int err = check_encoding(pre);
 
