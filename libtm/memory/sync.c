@@ -190,14 +190,18 @@ int tmi_buffer_prepare(struct tmi_buffer *buffer, size_t offset, size_t size,
 		.access = buffer->read_only ? TM_READ : TM_READ_WRITE,
 		.count = 1,
 	};
-	const int err = tmi_buffer_claim(buffer, &claim, deadline) ?:
-				tmi_buffer_begin(buffer, &claim, deadline);
+	/* The claim would wait for nobody, and only a sync of the whole buffer has to be guarded. */
+	const bool alone = !buffer->occupancy && buffer->of_module;
+	int err = alone ? 0 : tmi_buffer_claim(buffer, &claim, deadline);
 
 	if (err)
 		return err;
-	buffer->prepared = true;
-	tmi_buffer_unclaim(buffer, &claim);
-	return 0;
+	err = tmi_buffer_fetch(buffer, &claim, deadline);
+	if (!err && !buffer->prepared)
+		buffer->prepared = true;
+	if (!alone)
+		tmi_buffer_unclaim(buffer, &claim);
+	return err;
 }
 
 int tmi_buffer_hand_over(struct tmi_buffer *buffer)
@@ -207,5 +211,7 @@ int tmi_buffer_hand_over(struct tmi_buffer *buffer)
 		.access = buffer->read_only ? TM_READ : TM_READ_WRITE,
 	};
 
-	return atomic_exchange(&buffer->prepared, false) ? tmi_buffer_hand_back(buffer, &whole) : 0;
+	if (!buffer->prepared || !atomic_exchange(&buffer->prepared, false))
+		return 0;
+	return tmi_buffer_hand_back(buffer, &whole);
 }

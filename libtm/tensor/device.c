@@ -137,20 +137,24 @@ static void add_sync(struct syncs *syncs, int fd, struct tm_ioc_sync_range range
 
 static int sync_device(struct tm_device *device, const struct tmi_use *uses, size_t count, bool end)
 {
+	const struct tmi_mapping *mapping = NULL;
+	const struct tmi_buffer *mapped = NULL;
 	struct syncs syncs;
 
 	start_syncs(&syncs, device);
 	for (const struct tmi_use *use = uses; use < uses + count; use++) {
-		const struct tmi_mapping *mapping;
-		int err;
-
 		/* What a device has only read is still the CPU's copy. */
 		if (!use->claim.size || (end && !(use->claim.access & TM_WRITE)))
 			continue;
-		err = tmi_buffer_mapping(use->buffer, device,
-					 alignment_of(use->tensor, use->buffer), &mapping);
-		if (err)
-			return err;
+		if (!mapping || use->buffer != mapped) {
+			const int err = tmi_buffer_mapping(use->buffer, device,
+							   alignment_of(use->tensor, use->buffer),
+							   &mapping);
+
+			if (err)
+				return err;
+			mapped = use->buffer;
+		}
 		if (mapping->needs_sync)
 			add_sync(&syncs, device->fd,
 				 (struct tm_ioc_sync_range){
