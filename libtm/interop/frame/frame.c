@@ -13,11 +13,10 @@ static int allocate_frame(struct tm_frame **out)
 
 	if (err)
 		return err;
-	*out = calloc(1, sizeof(**out));
+	*out = malloc(sizeof(**out));
 	if (!*out)
 		return tmi_fail_nomem();
-	(*out)->references = 1;
-	(*out)->generation = generation;
+	**out = (struct tm_frame){ .references = 1, .generation = generation };
 	return 0;
 }
 
@@ -59,11 +58,12 @@ static int make_allocator(const struct tm_requirements *rules, uint64_t size,
 static int share_if_possible(struct tm_tensor *buffer)
 {
 	struct tm_allocator *allocator = buffer->allocator;
-	TM_OPTS(tm_allocator_info, info);
-	const int err = (allocator ? 0 : tm_allocator_default(&allocator)) ?:
-				tm_allocator_info(allocator, &info);
+	const int err = allocator ? 0 : tm_allocator_default(&allocator);
 
-	buffer->flags |= info.capabilities & TM_CAN_EXPORT ? TM_TENSOR_SHAREABLE : TM_TENSOR_ZEROED;
+	if (!err)
+		buffer->flags |= allocator->arena.capabilities & TM_CAN_EXPORT ?
+					 TM_TENSOR_SHAREABLE :
+					 TM_TENSOR_ZEROED;
 	return err;
 }
 
@@ -124,12 +124,12 @@ static int finish_frame(int err, struct tm_frame *frame, struct tm_frame **out)
 	return err;
 }
 
-/* Over `fds`, or if that is NULL in new memory. */
+/* Over `fds`, or if that is NULL in new memory. The picture has been checked. */
 static int make_picture(const struct tm_frame_desc *picture, const int *fds,
 			const struct tm_tensor_opts *opts, struct tm_frame **out)
 {
 	struct tm_frame *frame;
-	int err = tm_frame_desc_check(picture) ?: allocate_frame(&frame);
+	int err = allocate_frame(&frame);
 
 	if (err)
 		return err;
@@ -155,6 +155,8 @@ int tm_frame_create(const struct tm_frame_desc *desc, const struct tm_tensor_opt
 
 	if (err)
 		return err;
+	if (!opts.requirements)
+		return make_picture(desc, NULL, &opts, out);
 	padded = *desc;
 	err = tm_requirements_join(&rules, opts.requirements) ?:
 								tm_frame_desc_apply(&padded, &rules);
@@ -168,7 +170,9 @@ int tm_frame_create(const struct tm_frame_desc *desc, const struct tm_tensor_opt
 
 int tm_frame_from_dmabufs(const struct tm_frame_desc *desc, const int *fds, struct tm_frame **out)
 {
-	return fds ? make_picture(desc, fds, NULL, out) : tmi_fail(EINVAL, "`fds` is NULL");
+	if (!fds)
+		return tmi_fail(EINVAL, "`fds` is NULL");
+	return tm_frame_desc_check(desc) ?: make_picture(desc, fds, NULL, out);
 }
 
 int tmi_frame_create_tensor(const struct tm_desc *desc, const struct tm_tensor_opts *opts,
