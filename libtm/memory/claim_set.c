@@ -56,38 +56,35 @@ static bool side_for(const struct tmi_claim_node *node, const struct tmi_claim *
 	return (uintptr_t)name->holder > (uintptr_t)node->claim.holder;
 }
 
+static void include(struct tmi_claim_node *tree, const struct tmi_claim_node *part)
+{
+	tree->one_party &= part->one_party && part->claim.party == tree->claim.party;
+	tree->end = MAX(tree->end, part->end);
+	tree->end_of_writes = MAX(tree->end_of_writes, part->end_of_writes);
+}
+
 static struct tmi_claim_node *summarise(struct tmi_claim_node *node)
 {
 	node->one_party = true;
 	node->end = end_of(&node->claim);
 	node->end_of_writes = node->claim.access & TM_WRITE ? node->end : 0;
-	for (size_t side = 0; side < 2; side++) {
-		const struct tmi_claim_node *const child = node->children[side];
-
-		if (child) {
-			node->one_party &= child->one_party &&
-					   child->claim.party == node->claim.party;
-			node->end = MAX(node->end, child->end);
-			node->end_of_writes = MAX(node->end_of_writes, child->end_of_writes);
-		}
-	}
+	for (size_t side = 0; side < 2; side++)
+		if (node->children[side])
+			include(node, node->children[side]);
 	return node;
 }
 
-static struct tmi_claim_node *with_node(struct tmi_claim_node *tree, struct tmi_claim_node *node)
+/* Divides a tree into what comes before and after a name that is not in it. */
+static void split(struct tmi_claim_node *tree, const struct tmi_claim *name,
+		  struct tmi_claim_node *halves[2])
 {
-	struct tmi_claim_node *child;
-	bool side;
+	if (tree) {
+		const bool side = side_for(tree, name);
 
-	if (!tree)
-		return node;
-	side = side_for(tree, &node->claim);
-	child = tree->children[side] = with_node(tree->children[side], node);
-	if (child->priority <= tree->priority)
-		return summarise(tree);
-	tree->children[side] = child->children[!side];
-	child->children[!side] = summarise(tree);
-	return summarise(child);
+		split(tree->children[side], name, halves);
+		tree->children[side] = halves[!side];
+		halves[!side] = summarise(tree);
+	}
 }
 
 static struct tmi_claim_node *joined(struct tmi_claim_node *low, struct tmi_claim_node *high)
@@ -102,21 +99,27 @@ static struct tmi_claim_node *joined(struct tmi_claim_node *low, struct tmi_clai
 	return summarise(high);
 }
 
-static struct tmi_claim_node *without(struct tmi_claim_set *set, struct tmi_claim_node *tree,
-				      const struct tmi_claim *name)
+/* Whether the tree's summary may owe anything to this claim. */
+static bool may_depend_on(const struct tmi_claim_node *tree, const struct tmi_claim *claim)
 {
-	struct tmi_claim_node *rest;
+	return !tree->one_party || tree->end == end_of(claim) ||
+	       tree->end_of_writes == end_of(claim);
+}
 
-	if (!has_name(tree, name)) {
-		const bool side = side_for(tree, name);
+/* Returns the node that it took out. */
+static struct tmi_claim_node *take_out(struct tmi_claim_node **link, const struct tmi_claim *name)
+{
+	struct tmi_claim_node *const tree = *link;
+	struct tmi_claim_node *node;
 
-		tree->children[side] = without(set, tree->children[side], name);
-		return summarise(tree);
+	if (has_name(tree, name)) {
+		*link = joined(tree->children[0], tree->children[1]);
+		return tree;
 	}
-	rest = joined(tree->children[0], tree->children[1]);
-	tree->children[0] = set->unused;
-	set->unused = tree;
-	return rest;
+	node = take_out(&tree->children[side_for(tree, name)], name);
+	if (may_depend_on(tree, &node->claim))
+		summarise(tree);
+	return node;
 }
 
 static const struct tmi_claim *conflict_in(const struct tmi_claim_node *tree,
@@ -168,7 +171,7 @@ static uint32_t priority_of(const struct tmi_claim_node *node)
 
 int tmi_claim_set_insert(struct tmi_claim_set *set, const struct tmi_claim *claim)
 {
-	struct tmi_claim_node *node = set->unused;
+	struct tmi_claim_node *node = set->unused, **link = &set->root;
 
 	if (node)
 		set->unused = node->children[0];
@@ -177,13 +180,21 @@ int tmi_claim_set_insert(struct tmi_claim_set *set, const struct tmi_claim *clai
 	node->claim = *claim;
 	node->children[0] = node->children[1] = NULL;
 	node->priority = priority_of(node);
-	set->root = with_node(set->root, summarise(node));
+	summarise(node);
+	for (; *link && (*link)->priority >= node->priority;
+	     link = &(*link)->children[side_for(*link, claim)])
+		include(*link, node);
+	split(*link, claim, node->children);
+	*link = summarise(node);
 	return 0;
 }
 
 void tmi_claim_set_remove(struct tmi_claim_set *set, const struct tmi_claim *name)
 {
-	set->root = without(set, set->root, name);
+	struct tmi_claim_node *const node = take_out(&set->root, name);
+
+	node->children[0] = set->unused;
+	set->unused = node;
 }
 
 void tmi_claim_set_destroy(struct tmi_claim_set *set)
