@@ -158,10 +158,7 @@ int tmi_header_parse(struct tmi_header *header, const void *bytes, size_t length
 
 void tmi_header_free(struct tmi_header *header)
 {
-	for (size_t i = 0; i < header->count; i++)
-		free((char *)header->entries[i].name);
-	for (char **text = header->metadata; text && *text; text++)
-		free(*text);
+	free(header->strings);
 	free(header->entries);
 	free(header->metadata);
 }

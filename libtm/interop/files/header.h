@@ -16,9 +16,10 @@ struct tmi_header {
 	enum tm_tensor_file_kind kind;
 	size_t text_offset; /* of the JSON or the Python dictionary */
 	size_t size; /* and so the offset of the data */
-	struct tm_tensor_entry *entries; /* with their names, which are allocated too */
+	struct tm_tensor_entry *entries;
 	size_t count;
 	char **metadata; /* may be NULL */
+	char *strings, *strings_end; /* the names and metadata that were parsed, side by side */
 };
 
 static inline bool tmi_is_space(int character)

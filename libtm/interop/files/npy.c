@@ -211,11 +211,9 @@ int tmi_npy_parse(struct tmi_header *header, const char *start, size_t length)
 	entry = header->entries = malloc(sizeof(*entry));
 	if (!entry)
 		return tmi_fail_nomem();
-	*entry = (struct tm_tensor_entry){ .name = strdup(""),
+	*entry = (struct tm_tensor_entry){ .name = "",
 					   .offset = header->size,
 					   .big_endian = array.big_endian };
-	if (!entry->name)
-		return tmi_fail_nomem();
 	header->count = 1;
 	err = tmi_entry_describe(entry, array.type, array.rank, array.dims);
 	return !err && array.fortran_order && entry->desc.size ? use_fortran_order(&entry->desc) :

@@ -65,6 +65,14 @@ static int parse_entry(struct tm_tensor_entry *entry, const json_t *value, uint6
 	return 0;
 }
 
+static char *keep(struct tmi_header *header, const char *string)
+{
+	char *const kept = header->strings_end;
+
+	header->strings_end = mempcpy(kept, string, strlen(string) + 1);
+	return kept;
+}
+
 static int parse_metadata(struct tmi_header *header, json_t *metadata)
 {
 	const char *key;
@@ -79,8 +87,8 @@ static int parse_metadata(struct tmi_header *header, json_t *metadata)
 	json_object_foreach(metadata, key, value) {
 		if (!json_is_string(value))
 			return tmi_fail(EBADMSG, "metadata '%.100s' is not a string", key);
-		if (!(*next++ = strdup(key)) || !(*next++ = strdup(json_string_value(value))))
-			return tmi_fail_nomem();
+		*next++ = keep(header, key);
+		*next++ = keep(header, json_string_value(value));
 	}
 	return 0;
 }
@@ -95,14 +103,12 @@ static int parse_member(struct tmi_header *header, const char *name, json_t *val
 	err = parse_entry(&entry, value, header->size);
 	if (err)
 		return tmi_fail(-err, "tensor '%.100s': %s", name, tm_error_message());
-	entry.name = strdup(name);
-	if (!entry.name)
-		return tmi_fail_nomem();
+	entry.name = keep(header, name);
 	header->entries[header->count++] = entry;
 	return 0;
 }
 
-static int parse_root(struct tmi_header *header, json_t *root)
+static int parse_root(struct tmi_header *header, json_t *root, size_t length)
 {
 	const char *name;
 	json_t *value;
@@ -110,7 +116,9 @@ static int parse_root(struct tmi_header *header, json_t *root)
 	if (!json_is_object(root))
 		return tmi_fail(EBADMSG, "its header is not a JSON object");
 	header->entries = calloc(json_object_size(root) + 1, sizeof(*header->entries));
-	if (!header->entries)
+	/* No string is as long as it was in the text, with its quotes. */
+	header->strings = header->strings_end = malloc(length);
+	if (!header->entries || !header->strings)
 		return tmi_fail_nomem();
 	json_object_foreach(root, name, value) {
 		const int err = parse_member(header, name, value);
@@ -182,7 +190,7 @@ int tmi_safetensors_parse(struct tmi_header *header, const char *text, size_t le
 	if (!root)
 		return tmi_fail(EBADMSG, "its header is bad JSON at byte %zu: %s",
 				header->text_offset + (size_t)error.position, error.text);
-	err = parse_root(header, root);
+	err = parse_root(header, root, length);
 	json_decref(root);
 	return err;
 }
