@@ -379,4 +379,18 @@ TEST_F(npu, batches_in_opposite_orders_do_not_deadlock)
 	tm_device_close(rivals[1].device);
 }
 
+TEST(preparing_a_block_waits_for_a_driver_that_has_it)
+{
+	struct tm_tensor *const tensor = bytes_from(NULL, 4096, TM_TENSOR_SHAREABLE);
+	const struct tm_use use = { tensor, TM_WRITE };
+	void *const data = tm_tensor_mutable_data(tensor);
+	struct tm_allocator *const allocator = tm_tensor_allocator(tensor);
+
+	ASSERT_OK(tm_device_begin(NULL, &use, 1, TM_NO_WAIT));
+	EXPECT_REFUSED(EAGAIN, "device", tm_allocator_prepare(allocator, data, TM_NO_WAIT));
+	ASSERT_OK(tm_device_end(NULL, &use, 1));
+	EXPECT_EQ(data, tm_allocator_prepare(allocator, data, TM_NO_WAIT));
+	tm_tensor_unref(tensor);
+}
+
 TEST_HARNESS_MAIN
