@@ -7,7 +7,7 @@ CANNOT_FAIL=(
 	# They allocate nothing, and make no system call that a valid argument could fail.
 	'_(ITM|_asan|_lsan|_cxa|_errno|_gmon|_libc|_sched|_stack)_.*' __register_atfork __io_uring_get_cqe
 	'mem(c?cpy|chr|cmp|move|pcpy|set)' 'str(n?(case)?cmp|r?chr|n?len|c?spn|str)'
-	'v?sn?printf' 'f(min|max)' qsort tfind 'sig[a-z]+set' secure_getenv
+	'v?sn?printf' 'f(min|max)' 'qsort(_r)?' tfind 'sig[a-z]+set' secure_getenv
 	getpagesize sysinfo clock_gettime sched_yield nanosleep usleep eventfd_write timerfd_settime
 	'sem_.*' 'pthread_(cond_.*|mutex_.*|detach|getspecific|join|once|self|setname_np|sigmask)'
 	drmIsMaster
