@@ -17,9 +17,10 @@ ISA_FLAGS_avx512 := -DTMI_BUILD_AVX512 -mavx512f -mavx512bw -mavx512dq -mavx512v
 ISA_FLAGS_neon := -DTMI_BUILD_NEON
 
 # Sanitizers make fully unrolled kernels very slow to compile. A fused multiply-add would round
-# differently from one instruction set to the next.
+# differently from one instruction set to the next. A short loop that straddles a line of code can
+# take a quarter longer.
 ISA_CFLAGS = $(if $(SANITIZE),-O1 -DTMI_SMALL_CODE,-O2) -g1 -ffp-contract=off -fno-math-errno \
-	-fno-trapping-math -fopenmp-simd
+	-fno-trapping-math -fopenmp-simd -falign-loops=32
 
 # Vector copies of structs that were just written field by field would stall on every tile.
 $(BUILD)/obj/libtm/convert/%.o: TM_CFLAGS += -fno-tree-slp-vectorize

@@ -166,14 +166,15 @@ int tm_convert(const struct tm_desc *src_desc, const void *src, const struct tm_
 
 	if (opts)
 		return convert_with(src_desc, src, dst_desc, dst, opts);
-	src_bytes = tmi_desc_usual_bytes(src_desc);
-	dst_bytes = tmi_desc_usual_bytes(dst_desc);
+	src_bytes = tmi_desc_dense_bytes(src_desc);
+	dst_bytes = tmi_desc_dense_bytes(dst_desc);
 	if (!src_bytes || !dst_bytes)
 		return (src_bytes ? 0 : tmi_desc_check_unusual(src_desc))	  ?:
 			       (dst_bytes ? 0 : tmi_desc_check_unusual(dst_desc)) ?:
 			       tmi_convert_checked(src_desc, src, dst_desc, dst);
 	/* The checks have found that each side is one run, which spares looking for loops. */
-	if (!have_same_axes(src_desc, dst_desc) || dst_bytes != dst_desc->size ||
+	if (!have_same_axes(src_desc, dst_desc) || tmi_desc_is_quantised(src_desc) ||
+	    tmi_desc_is_quantised(dst_desc) || dst_bytes != dst_desc->size ||
 	    dst_bytes > TMI_LARGEST_SHORTCUT || !src || !dst ||
 	    !lie_apart(src_desc, src, dst_desc, dst))
 		return tmi_convert_checked(src_desc, src, dst_desc, dst);

@@ -59,6 +59,30 @@ static size_t spare_rows(const struct tmi_piece *piece)
 	return spare < 3 * rows->count || piece->cols.loop.count >= LANE_BYTES ? spare : 0;
 }
 
+/* Whether small planes are best transposed where they lie, one in each lane. Found by measuring. */
+static bool suit_slivers(const struct tmi_plan *plan, const struct tmi_piece *piece, size_t across,
+			 size_t down)
+{
+	const size_t size = piece->dst_size;
+
+	if (piece->planes.loop.count < 8)
+		return false;
+	if (plan->cast)
+		return piece->pad && piece->cols.loop.count > 4 && piece->rows.loop.count >= 8;
+	if (size == 8 || down <= 4 || down > 8 * LANE_BYTES)
+		return false;
+	if (size > 1 && MIN(across, down) >= LANE_BYTES)
+		return true;
+	if (size == 4)
+		return across <= TMI_CACHE_LINE &&
+		       down <= (across == 12 ? LANE_BYTES : 2 * LANE_BYTES - size);
+	if (piece->pad)
+		return across + piece->pad >= 8;
+	if (down > 8 && tmi_is_odd_side(down, size))
+		return across >= 4 && across <= 8 * LANE_BYTES;
+	return size == 1 && across > 8 && across < 2 * LANE_BYTES && down < LANE_BYTES;
+}
+
 /*
  * A short side wastes a transposition's vectors and cache lines. But if the planes carry it on in
  * memory, then in a buffer it is one long side with them.
@@ -82,6 +106,8 @@ static void lengthen_side(const struct tmi_plan *plan, struct tmi_piece *piece)
 	if (!plan->cast && piece->dst_size == 4 && across + piece->pad >= LANE_BYTES &&
 	    down >= 12 && (piece->pad || plan->dst->size >= LARGER_THAN_L2))
 		return;
+	if (suit_slivers(plan, piece, across, down))
+		return;
 	if ((rows_go_on || height > rows->count) && (!can_widen || height <= width)) {
 		piece->lengthened = TMI_ROWS;
 		piece->spare = height - rows->count;
@@ -102,9 +128,13 @@ static bool thrashes(const struct tmi_piece *piece)
 
 static bool fills_vectors(const struct tmi_piece *piece, size_t size)
 {
-	const size_t across = piece->cols.loop.count * size + piece->pad;
-	const size_t down = piece->rows.loop.count * size;
+	const struct tmi_loop *cols = &piece->cols.loop, *rows = &piece->rows.loop;
+	const size_t across = cols->count * size + piece->pad, down = rows->count * size;
 
+	/* Small planes fill them too, one in each lane. */
+	if (piece->planes.loop.count >= 16 && cols->count >= 4 && cols->count * rows->count >= 20 &&
+	    (piece->src_size < piece->dst_size ? continues(cols, rows, TMI_DST) : rows->count >= 8))
+		return true;
 	return MIN(across, down) >= LANE_BYTES || MAX(across, down) / 2 >= LANE_BYTES;
 }
 
@@ -118,7 +148,7 @@ static bool casts_first(const struct tmi_plan *plan, const struct tmi_piece *pie
 		return piece->packs;
 	if (piece->lengthened)
 		return piece->lengthened == TMI_COLUMNS;
-	if (thrashes(piece) || (piece->pad && piece->dst_size == 4 && rows >= 32))
+	if (thrashes(piece) || (piece->pad && piece->dst_size == 4 && rows >= 4))
 		return true;
 	if (piece->src_size == piece->dst_size)
 		return rows > cols && (cols < 4 * plan->kernels->floats || piece->pad);

@@ -3,7 +3,7 @@
 #include "libtm/convert/plan.h"
 
 #define TILE_BYTES 32768 /* where no buffer sets the limit: small enough to share out evenly */
-#define TINY_TILE 128 /* elements that only move */
+#define TINY_TILE 128 /* elements that are only copied */
 #define READ_STREAMS 32 /* about as many as a processor prefetches for */
 
 /* Where 4-bit elements only move, and in whole pairs, they are bytes. */
@@ -52,20 +52,20 @@ static size_t distance(const struct tmi_loop *loop)
 /* The second loop of a tile: the source's innermost, or else the destination's next. */
 static unsigned int choose_rows(const struct tmi_loop *loops, unsigned int count)
 {
-	unsigned int rows = 0, longest = 1;
+	unsigned int rows = 0, longer = 1;
 
 	for (unsigned int i = 1; i < count; i++) {
 		if (is_inside_in_src(&loops[i], &loops[rows]))
 			rows = i;
-		if (loops[i].count > loops[longest].count)
-			longest = i;
+		if (loops[i].count > loops[longer].count && loops[longer].count < 16)
+			longer = i;
 	}
 	if (rows)
 		return rows;
 	/* A plane of a few short rows costs more to start than to do. */
 	if (loops[1].count < 8 && loops[0].count * loops[1].count < 128 &&
-	    loops[longest].count >= 2 * loops[1].count)
-		return longest;
+	    loops[longer].count >= 2 * loops[1].count)
+		return longer;
 	return 1;
 }
 
@@ -87,11 +87,13 @@ static unsigned int choose_planes(const struct tmi_plan *plan, const struct tmi_
 				  const struct tmi_loop *loops, unsigned int count,
 				  unsigned int rows)
 {
+	const size_t tiny = (size_t)TINY_TILE * (plan->cast			       ? 4 :
+						 is_inside_in_src(&loops[rows], loops) ? 3 :
+											 1);
 	unsigned int planes = find_nearest(loops, count, rows, 0);
 
 	/* A tiny tile costs more to start than to do. */
-	if (planes && loops[0].count * loops[rows].count * loops[planes].count <
-			      (plan->cast ? 4 * TINY_TILE : TINY_TILE)) {
+	if (planes && loops[0].count * loops[rows].count * loops[planes].count < tiny) {
 		const unsigned int longer =
 			find_nearest(loops, count, rows, 4 * loops[planes].count);
 
@@ -152,9 +154,9 @@ static size_t choose_columns(const struct tmi_plan *plan, const struct tmi_piece
 	else if (piece->is_cast)
 		most = MAX(most, piece->cast_flipped ? 2 * READ_STREAMS :
 						       2 * TMI_CACHE_LINE / piece->src_size);
-	/* Columns this close together are one stream. */
+	/* Columns this close together are one stream, which each block of rows reads again. */
 	if (tmi_step(cols, TMI_SRC) / 4 <= TMI_CACHE_LINE)
-		most = MAX(most, area / rows);
+		most = MAX(most, area / 2 / rows);
 	/* The gaps between sparse columns take up the cache too. */
 	if (tmi_step(cols, TMI_SRC) > rows * piece->src_size && rows * piece->src_size > 16)
 		most = MIN(most, TILE_BYTES / 2 / TMI_CACHE_LINE);
@@ -203,10 +205,13 @@ static void choose_sizes(const struct tmi_plan *plan, struct tmi_piece *piece, s
 		set_span(rows, 4);
 	} else if (piece->lengthened || piece->spare) {
 		const size_t width = whole->loop.count + piece->spare;
+		/* A lengthened tile leaves room for its planes. */
+		const size_t share = MAX(MIN(area / MAX(2 * width, 32), 64),
+					 area / (2 * width * piece->planes.loop.count));
 
 		set_span(whole, TMI_CACHE_LINE);
-		set_span(other,
-			 piece->lengthened ? MIN(area / MAX(2 * width, 32), 64) : area / width);
+
+		set_span(other, piece->lengthened ? share : area / width);
 	} else if (piece->transposes) {
 		set_span(cols, choose_columns(plan, piece, area));
 		if (plan->is_far && !piece->is_cast)

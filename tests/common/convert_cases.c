@@ -328,6 +328,9 @@ static int check_small_planes(uint64_t seed, int first, int last)
 
 	for (size_t i = 0; i < ARRAY_SIZE(dims); i++)
 		dims[i] = 1 + (int64_t)random_below(&trial.seed, i < 2 ? 20 : 5);
+	/* Enough planes for several passes. */
+	if (one_in(&trial.seed, 4))
+		dims[PICK(&trial.seed, 0, 3)] += 64;
 	tm_desc_init(&trial.src, PICK(&trial.seed, TM_U8, TM_U16, TM_F32), TM_NCHW, 4, dims);
 	trial.dst = trial.src;
 	for (int side = 0; side < 2; side++)
@@ -378,6 +381,23 @@ static int check_weights(uint64_t seed, int first, int last)
 	return check(&trial, first, last);
 }
 
+/* Every second, third or fourth element of some rows, with nothing after the last. */
+static int check_steps(uint64_t seed, int first, int last)
+{
+	struct trial trial = new_trial(seed);
+	const int64_t cols = 1 + (int64_t)random_below(&trial.seed, 150),
+		      step = PICK(&trial.seed, 2, 2, 3, 4);
+	int64_t stride;
+
+	tm_desc_init(&trial.src, PICK(&trial.seed, TM_U8, TM_U16, TM_F32, TM_F32), TM_HW,
+		     TM_DIMS(PICK(&trial.seed, 1, 3), cols));
+	trial.dst = trial.src;
+	stride = trial.src.strides[1] * step;
+	tm_desc_set_strides(&trial.src, (int64_t[]){ stride * (cols + 1), stride },
+			    TM_GAPS_FOREIGN);
+	return check(&trial, first, last);
+}
+
 int convert_check_transposes(int first, int last)
 {
 	static const enum tm_type types[] = { TM_U8, TM_U16, TM_U32, TM_U64 };
@@ -399,6 +419,7 @@ int convert_check_transposes(int first, int last)
 		failures += check(&trial, first, last);
 		failures += i % 3 ? 0 : check_small_planes(i, first, last);
 		failures += i % 2 ? 0 : check_few_channels(i, first, last);
+		failures += i % 16 ? 0 : check_steps(i, first, last);
 		failures += i % 128 ? 0 : check_weights(i, first, last);
 	}
 	return failures;

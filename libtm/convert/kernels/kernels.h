@@ -179,6 +179,12 @@ static inline size_t tmi_cast_size(enum tm_type type)
 	return (bits[type] + 7u) / 8;
 }
 
+/* Whether a side of a tile, of so many bytes, is shorter than a lane, and no pixel that has a kernel. */
+static inline bool tmi_is_odd_side(size_t bytes, size_t size)
+{
+	return bytes < 16 && !is_power_of_two(bytes) && bytes != 3 * size;
+}
+
 static inline float tmi_largest_f8(enum tm_type type)
 {
 	return type == TM_F8E4M3 ? 448 : 57344;

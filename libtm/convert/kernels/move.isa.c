@@ -311,7 +311,7 @@ static tmi_move_fn *choose_kernel(struct tmi_tile *tile)
 		*tile = tmi_tile_flipped(tile);
 	if (tile->cols == 1) /* either step will do, and this one is the easiest */
 		tile->src_col = size;
-	else if (tile->rows == 1 && tile->src_col != size && !tile->pad)
+	else if (tile->rows == 1 && tile->src_col > size && tile->src_col <= 4 * size && !tile->pad)
 		tile->src_row = size;
 	if (tile->dst_col == size && tile->src_row == size &&
 	    (tile->cols > 1 || (tile->pad && size + tile->pad <= VEC_LANE_BYTES)))
@@ -442,6 +442,18 @@ static bool move_small_planes(const struct tmi_tile *tile, const struct tmi_plan
 	return true;
 }
 
+/* Whether the rows are so short that they are elements, which the rows and planes transpose. */
+static bool has_wide_elements(const struct tmi_tile *tile, const struct tmi_planes *planes)
+{
+	const ptrdiff_t size = (ptrdiff_t)tile->size, run = (ptrdiff_t)tile->cols * size;
+
+	if (run > 8 || !is_power_of_two((size_t)run) || tile->src_col != size ||
+	    tile->dst_col != size || tile->pad)
+		return false;
+	return (tile->dst_row == run && planes->src_step == run) ||
+	       (tile->src_row == run && planes->dst_step == run);
+}
+
 static void move_planes(struct tmi_tile *tile, const struct tmi_planes *planes)
 {
 	size_t left = planes->count, done;
@@ -453,6 +465,12 @@ static void move_planes(struct tmi_tile *tile, const struct tmi_planes *planes)
 	} else if (left > 1 && !tile->pad &&
 		   continue_with(planes, tile->cols, tile->src_col, tile->dst_col)) {
 		tile->cols *= left;
+		left = 1;
+	} else if (left > 1 && has_wide_elements(tile, planes)) {
+		tile->size *= tile->cols;
+		tile->cols = left;
+		tile->src_col = planes->src_step;
+		tile->dst_col = planes->dst_step;
 		left = 1;
 	}
 	kernel = choose_kernel(tile);

@@ -523,6 +523,22 @@ static void transpose_from_pixels(const struct tmi_tile *tile)
 		       tile->src + body.cols * pitch + row * size, size);
 }
 
+/* One row, of every other word. The last load ends with the last word, which makes them odd ones. */
+static void even_words(const struct tmi_tile *tile)
+{
+	const size_t last = tile->cols * 4 - VEC_BYTES;
+	const char *const src = tile->src;
+	char *const dst = tile->dst;
+
+	for (size_t at = 0; at < last; at += VEC_BYTES)
+		vec_store(dst + at, vec_even_words(vec_load(src + 2 * at),
+						   vec_load(src + 2 * at + VEC_BYTES)));
+	vec_store(
+		dst + last,
+		vec_even_words(vec_load(src + 2 * last),
+			       (vec_u8)((vec_u64)vec_load(src + 2 * last + VEC_BYTES - 4) >> 32)));
+}
+
 tmi_move_fn *TMI_ISA_NAME(tmi_choose_transpose)(const struct tmi_tile *tile)
 {
 	const size_t size = tile->size, across = tile->cols * size, down = tile->rows * size;
@@ -539,6 +555,8 @@ tmi_move_fn *TMI_ISA_NAME(tmi_choose_transpose)(const struct tmi_tile *tile)
 	if (size < 8 && across >= VEC_BYTES && tile->src_col == (ptrdiff_t)down && !tile->pad &&
 	    is_pixel_width(down, size))
 		return pixel_kernels[size / 2][tile->rows].deinterleave;
+	if (size == 4 && down == 4 && across >= VEC_BYTES && tile->src_col == 8 && !tile->pad)
+		return even_words;
 	if (size < 8 && across > VEC_BYTES && tile->src_col > (ptrdiff_t)down &&
 	    is_pixel_width((size_t)tile->src_col, size))
 		return transpose_from_pixels;

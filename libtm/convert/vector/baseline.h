@@ -93,4 +93,12 @@ VEC_INLINE vec_i32 vec_round(vec_f32 value)
 	return __builtin_convertvector(value + push - push, vec_i32);
 }
 
+VEC_INLINE vec_i32 vec_round_saturated(vec_f32 value)
+{
+	const vec_f32 number = (vec_f32)((vec_i32)value & vec_is_number(value));
+
+	return vec_round(vec_clamp(number, -0x1p31f, 0x1.fffffep30f)) |
+	       ((value >= 0x1p31f) & INT32_MAX);
+}
+
 #endif

@@ -69,6 +69,11 @@ VEC_INLINE vec_i32 vec_round(vec_f32 value)
 	return (vec_i32)vcvtnq_s32_f32((float32x4_t)value);
 }
 
+VEC_INLINE vec_i32 vec_round_saturated(vec_f32 value)
+{
+	return vec_round(value);
+}
+
 VEC_INLINE vec_f32 vec_load_f16(const void *from)
 {
 	return (vec_f32)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from)));

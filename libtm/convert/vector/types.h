@@ -116,14 +116,6 @@ VEC_INLINE vec_i32 vec_round_small(vec_f32 value)
 		vec_clamp((vec_f32)((vec_i32)value & vec_is_number(value)), -0x1p30f, 0x1p30f));
 }
 
-VEC_INLINE vec_i32 vec_round_saturated(vec_f32 value)
-{
-	const vec_f32 number = (vec_f32)((vec_i32)value & vec_is_number(value));
-
-	return vec_round(vec_clamp(number, -0x1p31f, 0x1.fffffep30f)) |
-	       ((value >= 0x1p31f) & INT32_MAX);
-}
-
 /* Vector i comes from `from + i * step`. */
 VEC_INLINE void vec_load_ints(enum tm_type type, const char *from, ptrdiff_t step, vec_i32 v[4])
 {
@@ -234,11 +226,8 @@ VEC_INLINE void vec_store_floats(enum tm_type type, char *to, const vec_f32 v[4]
 		VEC_EACH(ints[i] = -(v[i] != 0));
 		vec_store_ints(TM_U8, to, ints);
 		break;
-	case TM_I32:
-		VEC_EACH(vec_store(to + i * VEC_BYTES, (vec_u8)vec_round_saturated(v[i])));
-		break;
 	default:
-		VEC_EACH(ints[i] = vec_round_small(v[i]));
+		VEC_EACH(ints[i] = vec_round_saturated(v[i]));
 		vec_store_ints(type, to, ints);
 	}
 }

@@ -19,6 +19,7 @@
  *	vec_clamp_f64(x, low, high)
  *	vec_any(v)			whether any bit is set
  *	vec_round(x)			to the nearest integer, ties to even; x fits 32 bits
+ *	vec_round_saturated(x)		the same for any x; NaN is 0
  *	vec_load_f16(p), vec_store_f16(p, x)	where VEC_HAS_F16
  *
  * `size`, `high` and `is_signed` are constants. Only vec_stream() needs an aligned pointer.
@@ -98,6 +99,11 @@ VEC_INLINE vec_f32 vec_to_f32(vec_i32 value)
 	return __builtin_convertvector(value, vec_f32);
 }
 
+VEC_INLINE vec_i32 vec_is_number(vec_f32 value)
+{
+	return value == value; /* NOLINT(misc-redundant-expression): false for NaN */
+}
+
 #if defined(TMI_BUILD_AVX512) || defined(TMI_BUILD_AVX2)
 #include "libtm/convert/vector/x86.h"
 #elif defined(TMI_BUILD_NEON)
@@ -126,11 +132,6 @@ VEC_INLINE vec_i32 vec_clamp_i32(vec_i32 value, int32_t low, int32_t high)
 {
 	value = vec_select_i32(value < low, vec_splat_i32(low), value);
 	return vec_select_i32(value > high, vec_splat_i32(high), value);
-}
-
-VEC_INLINE vec_i32 vec_is_number(vec_f32 value)
-{
-	return value == value; /* NOLINT(misc-redundant-expression): false for NaN */
 }
 
 #endif

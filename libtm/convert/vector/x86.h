@@ -225,6 +225,12 @@ VEC_INLINE vec_i32 vec_round(vec_f32 value)
 	return (vec_i32)X86(cvtps_epi32)((x86_float)value);
 }
 
+/* Whatever does not fit is rounded to INT32_MIN. */
+VEC_INLINE vec_i32 vec_round_saturated(vec_f32 value)
+{
+	return (vec_round(value) ^ (value >= 0x1p31f)) & vec_is_number(value);
+}
+
 VEC_INLINE vec_f32 vec_load_f16(const void *from)
 {
 	return (vec_f32)X86(cvtph_ps)(x86_load_half(from));
