@@ -9,8 +9,7 @@
 #include "libtm/convert/parallel.h"
 #include "libtm/convert/shortcut.h"
 
-/* Below this many bytes, no plan repays its walk. Above, it knows better ways to rearrange. */
-#define TINY_TENSOR 256
+#define TINY_TENSOR 256 /* bytes, for which no plan repays its walk */
 
 struct tm_conversion {
 	struct tm_desc src, dst;
@@ -168,10 +167,13 @@ int tm_convert(const struct tm_desc *src_desc, const void *src, const struct tm_
 		return convert_with(src_desc, src, dst_desc, dst, opts);
 	src_bytes = tmi_desc_dense_bytes(src_desc);
 	dst_bytes = tmi_desc_dense_bytes(dst_desc);
-	if (!src_bytes || !dst_bytes)
-		return (src_bytes ? 0 : tmi_desc_check_unusual(src_desc))	  ?:
-			       (dst_bytes ? 0 : tmi_desc_check_unusual(dst_desc)) ?:
-			       tmi_convert_checked(src_desc, src, dst_desc, dst);
+	if (!src_bytes || !dst_bytes) {
+		int err = src_bytes ? 0 : tmi_desc_check_unusual(src_desc);
+
+		if (!err && !dst_bytes)
+			err = tmi_desc_check_unusual(dst_desc);
+		return err ?: tmi_convert_checked(src_desc, src, dst_desc, dst);
+	}
 	/* The checks have found that each side is one run, which spares looking for loops. */
 	if (!have_same_axes(src_desc, dst_desc) || tmi_desc_is_quantised(src_desc) ||
 	    tmi_desc_is_quantised(dst_desc) || dst_bytes != dst_desc->size ||

@@ -264,8 +264,7 @@ try_cast(struct tmi_shortcut *shortcut, const struct tm_desc *src, const struct 
 	plan.dst = dst;
 	plan.has_factors = false;
 	if (has_factors(src, dst, opts)) {
-		for (int axis = 0; axis < dst->rank; axis++)
-			plan.src_axes[axis] = src_axes[axis];
+		memcpy(plan.src_axes, src_axes, sizeof(plan.src_axes));
 		if ((src->block | dst->block) != 1 || tmi_plan_arithmetic(&plan, opts))
 			return true;
 		if (!plan.cast)
@@ -317,6 +316,8 @@ void tmi_shortcut_init(struct tmi_shortcut *shortcut, const struct tm_desc *src,
 		shortcut->kind = TMI_ONE_MOVE;
 		set_move(shortcut->kernels, &shortcut->in, cols, &loops.of[ROWS], &loops.of[PLANES],
 			 size, loops.pad);
+		/* A plan would find the same plane. */
+		shortcut->rearranges &= has_blocks || loops.of[PLANES].count > 1;
 	}
 }
 

@@ -25,7 +25,7 @@ struct tmi_shortcut {
 		TMI_ONE_CAST,
 		TMI_BUFFERED_CAST,
 	} kind;
-	bool rearranges; /* it has blocks, or rows whose elements lie apart in src */
+	bool rearranges; /* in ways that a plan may do better */
 	bool gathers, scatters;
 	size_t size; /* of the one copy */
 	const struct tmi_kernels *kernels;

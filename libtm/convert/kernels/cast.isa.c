@@ -278,8 +278,9 @@ VEC_INLINE void cast_down(const struct tmi_cast *cast, const char *src, char *ds
 	const ptrdiff_t src_row = cast->src_row, dst_row = cast->dst_row;
 	const size_t last = cast->cols - VEC_FLOATS;
 	struct factors factors;
-	vec_u8 chunk[4] = { 0 };
+	vec_u8 chunk[4];
 
+	VEC_EACH(chunk[i] = (vec_u8){ 0 });
 	for_each_block(row, cast->rows, 4)
 	{
 		VEC_UNROLL
@@ -326,8 +327,9 @@ VEC_INLINE void cast_quads(const struct tmi_cast *cast, const char *src, char *d
 {
 	const size_t src_col = tmi_cast_size(recipe.from), dst_col = tmi_cast_size(recipe.to);
 	const ptrdiff_t src_row = cast->src_row;
-	vec_u8 chunk[4] = { 0 };
+	vec_u8 chunk[4];
 
+	VEC_EACH(chunk[i] = (vec_u8){ 0 });
 	for_each_block(row, cast->rows, VEC_FLOATS)
 	{
 		if (src_col == 1)

@@ -131,15 +131,17 @@ static inline const struct tmi_kernels *tmi_kernels(void)
 	return builds[tmi_isa()];
 }
 
-/* A cast without factors. */
+/* A cast without factors. Field by field, since compilers may clear it by a slow instruction. */
 static inline void tmi_cast_one_row(struct tmi_cast *cast, enum tm_type from, enum tm_type to,
 				    size_t count)
 {
-	memset(cast, 0, offsetof(struct tmi_cast, factors));
 	cast->cols = count;
 	cast->rows = 1;
 	cast->from = from;
 	cast->to = to;
+	cast->src_row = cast->dst_row = 0;
+	cast->src_col = cast->period = 0;
+	cast->has_factors = false;
 }
 
 /* Visits 0, step, 2 * step and so on, and ends with total - step. */
