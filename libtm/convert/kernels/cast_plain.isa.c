@@ -202,7 +202,7 @@ DEFINE_LOOP(any_pair, cast->from, cast->to, cast_chunk(from, src, to, dst))
 #define EACH_SHORT_PAIR(f) \
 	BOTH_WAYS(f, I8, BOOL) BOTH_WAYS(f, U8, BOOL) BOTH_WAYS(f, U8, I8) \
 	WITH_BYTES(f, I16) WITH_BYTES(f, U16) BOTH_WAYS(f, U16, I16)
-#if VEC_HAS_LOOKUP && !defined(TMI_SMALL_CODE) /* the baseline is for reach, not for speed */
+#ifndef TMI_SMALL_CODE
 #define EACH_OTHER_PAIR(f) \
 	WITH_SHORTS(f, I32) WITH_SHORTS(f, U32) BOTH_WAYS(f, U32, I32) \
 	WITH_WORDS(f, I64) WITH_WORDS(f, U64) BOTH_WAYS(f, U64, I64) \
