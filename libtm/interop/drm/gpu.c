@@ -248,7 +248,8 @@ static int import(struct tm_gpu *gpu, struct tm_tensor *tensor, bool borrow, uin
 	pthread_mutex_lock(&gpu->mutex);
 	err = tmi_buffer_hand_over(buffer) ?: import_dmabuf(gpu, fd, borrow, handle);
 	pthread_mutex_unlock(&gpu->mutex);
-	if (access & TM_WRITE)
+	/* A display keeps the framebuffer that it makes, and will not be back for the fd. */
+	if (access & TM_WRITE && !borrow)
 		tmi_buffer_leave_spare_fd(buffer, fd);
 	else
 		close(fd);
