@@ -454,9 +454,11 @@ static int check_mostly_small(uint64_t seed, enum tm_type from, enum tm_type to,
 	tm_desc_init(&trial.dst, to, TM_PLAIN, 1, &count);
 	src = guarded(SRC, (size_t)trial.src.size, true);
 	for (uint64_t i = 0; i < (uint64_t)count; i++) {
+		const uint64_t outlier = i / 67, halves = outlier / ARRAY_SIZE(limits);
+		const int64_t quarters = lowest + (int64_t)random_below(&trial.seed, 300000);
 		const double real =
-			i % 67 ? (double)(lowest + (int64_t)random_below(&trial.seed, 300000)) / 4 :
-				 limits[i / 67 % 4] + (double)(i / 67 / 4) / 2 - 1;
+			i % 67 ? (double)quarters / 4 :
+				 limits[outlier % ARRAY_SIZE(limits)] + (double)halves / 2 - 1;
 		uint64_t bits;
 
 		memcpy(&bits, &real, sizeof(bits));
