@@ -95,7 +95,7 @@ static unsigned int choose_planes(const struct tmi_plan *plan, const struct tmi_
 	/* A tiny tile costs more to start than to do. */
 	if (planes && loops[0].count * loops[rows].count * loops[planes].count < tiny) {
 		const unsigned int longer =
-			find_nearest(loops, count, rows, 4 * loops[planes].count);
+			find_nearest(loops, count, rows, 2 * loops[planes].count);
 
 		if (longer && !tmi_factor_step(&loops[longer]))
 			planes = longer;

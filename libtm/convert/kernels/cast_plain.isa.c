@@ -207,7 +207,7 @@ DEFINE_LOOP(any_pair, cast->from, cast->to, cast_chunk(from, src, to, dst))
 	WITH_SHORTS(f, I32) WITH_SHORTS(f, U32) BOTH_WAYS(f, U32, I32) \
 	WITH_WORDS(f, I64) WITH_WORDS(f, U64) BOTH_WAYS(f, U64, I64) \
 	WITH_LONGS(f, F32) WITH_LONGS(f, F64) BOTH_WAYS(f, F64, F32) \
-	BOTH_WAYS(f, F16, F32) BOTH_WAYS(f, BF16, F32) f(U8, F16)
+	BOTH_WAYS(f, F16, F32) BOTH_WAYS(f, F16, F64) BOTH_WAYS(f, BF16, F32) f(U8, F16)
 #else
 #define EACH_OTHER_PAIR(f)
 #endif

@@ -167,7 +167,8 @@ static bool are_slivers(const struct tmi_tile *tile)
 		return across >= 4 && down >= 4 && down <= 8;
 	if (across < VEC_LANE_BYTES)
 		return across >= 8 && down >= 8 && down <= (across == 8 ? 32 : VEC_LANE_BYTES);
-	if (size == 4 && (across < TMI_CACHE_LINE || tile->pad) && down < VEC_BYTES)
+	if (size == 4 && (MAX(across, down) <= VEC_BYTES ||
+			  ((across < TMI_CACHE_LINE || tile->pad) && down < VEC_BYTES)))
 		return true;
 	if (down < 4)
 		return !are_pixels;
