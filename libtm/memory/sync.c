@@ -158,6 +158,9 @@ int tmi_buffer_hand_back(struct tmi_buffer *buffer, const struct tmi_claim *clai
 		return 0;
 	if (!buffer->of_module)
 		return hand_back_whole(buffer, claim);
+	/* The module's beginnings need no end, and a read leaves nothing to hand back. */
+	if (!(claim->access & TM_WRITE))
+		return 0;
 	return sync_range(buffer, claim, tmi_sync_flags(claim->access, true));
 }
 
