@@ -179,18 +179,20 @@ static void mask_rows(struct tmi_tile *tile)
 	const char *src = tile->src;
 	char *dst = tile->dst;
 	bytes_32 low, high;
+	size_t count;
 
 	if ((pitch != 32 && pitch != 64) || src_row <= 0 || tile->src_col != (ptrdiff_t)tile->size)
 		return;
 	low = *(const bytes_32 *)(masks + 64 - length);
 	high = *(const bytes_32 *)(masks + 96 - length);
-	for (const char *end = src + (ptrdiff_t)(tile->rows - 1) * src_row;
-	     end - src >= (ptrdiff_t)tile->pad; src += src_row, dst += dst_row) {
+	count = tile->rows - MIN(tile->rows, div_round_up(tile->pad, (size_t)src_row));
+#pragma GCC unroll 4
+	for (size_t left = count; left; left--, src += src_row, dst += dst_row) {
 		*(bytes_32 *)dst = *(const bytes_32 *)src & low;
 		if (pitch == 64)
 			*(bytes_32 *)(dst + 32) = *(const bytes_32 *)(src + 32) & high;
 	}
-	tile->rows -= (size_t)((src - tile->src) / src_row);
+	tile->rows -= count;
 	tile->src = src;
 	tile->dst = dst;
 }
