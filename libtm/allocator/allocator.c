@@ -141,7 +141,7 @@ static int set_up(struct tm_allocator *allocator, const struct tm_allocator_opts
 	tmi_watch(allocator, TMI_WATCH_HIDDEN, allocator->base, allocator->highest_end);
 	if (!allocator->watched && !allocator->block_flags && !tmi_maps_each_block(allocator)) {
 		allocator->fast_size_limit = MIN(TMI_LARGEST_CLASS_SIZE, allocator->limit);
-		allocator->fast_granules = allocator->arena.size >> TMI_GRANULE_SHIFT;
+		tmi_update_fast_granules(allocator);
 	}
 	return 0;
 }

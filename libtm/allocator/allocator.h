@@ -128,7 +128,7 @@ struct tm_allocator {
 	struct tmi_arena arena;
 
 	/* The rest starts a page, and is wiped on fork: a child meets only slow paths. */
-	_Alignas(128) size_t fast_granules;
+	_Alignas(128) _Atomic size_t fast_granules; /* those of heap.tabled */
 	uint32_t sizes[TMI_CLASS_COUNT];
 	uint64_t pair_bits[TMI_CLASS_COUNT];
 	/* By thread slot. The first is the depot's and never opens, for threads with no slot. */
@@ -166,6 +166,17 @@ static inline size_t tmi_granule_of(const struct tm_allocator *allocator, const 
 	       offset << (sizeof(offset) * CHAR_BIT - TMI_GRANULE_SHIFT);
 }
 
+static inline bool tmi_is_fast_granule(const struct tm_allocator *allocator, size_t granule)
+{
+	return granule < atomic_load_explicit(&allocator->fast_granules, memory_order_relaxed);
+}
+
+static inline void tmi_update_fast_granules(struct tm_allocator *allocator)
+{
+	if (allocator->fast_size_limit)
+		allocator->fast_granules = allocator->heap.tabled >> TMI_GRANULE_SHIFT;
+}
+
 /* 0 unless a live block starts there. */
 static inline unsigned int tmi_tag_at(const struct tm_allocator *allocator, size_t offset)
 {
@@ -186,7 +197,7 @@ static inline unsigned int tmi_plain_class(const struct tm_allocator *allocator,
 {
 	unsigned int tag;
 
-	if (unlikely(!allocator || tmi_granule_of(allocator, ptr) >= allocator->fast_granules))
+	if (unlikely(!allocator || !tmi_is_fast_granule(allocator, tmi_granule_of(allocator, ptr))))
 		return 0;
 	tag = atomic_load_explicit(&allocator->words[tmi_granule_of(allocator, ptr)],
 				   memory_order_relaxed);

@@ -67,7 +67,7 @@ int tmi_block_at(struct tm_allocator *allocator, const void *ptr, struct tmi_blo
 	if (err)
 		return err;
 	offset = offset_of(allocator, ptr);
-	if (likely(offset < allocator->arena.size && offset % TM_MIN_ALIGNMENT == 0 &&
+	if (likely(offset < allocator->heap.tabled && offset % TM_MIN_ALIGNMENT == 0 &&
 		   describe(allocator, offset, out)))
 		return 0;
 	err = tmi_block_around(allocator, ptr, out);

@@ -7,6 +7,7 @@
 
 #define HUGE_PAGE ((size_t)2 << 20)
 #define FEW_SLIVERS ((size_t)256 << 10)
+#define TABLE_STEP ((size_t)16 << 20)
 #define SPANS_PER_CHUNK 128
 /* How many spans of a bin, or holes, are looked at before the search settles or moves on. */
 #define PATIENCE 16
@@ -32,8 +33,8 @@ bool tmi_heap_add_records(struct tmi_heap *heap)
 
 static struct tmi_span *holder_at(const struct tmi_heap *heap, size_t unit, size_t offset)
 {
-	struct tmi_span *const span =
-		unit < heap->arena->size >> TMI_UNIT_SHIFT ? heap->span_at[unit] : NULL;
+	struct tmi_span *const span = unit < heap->tabled >> TMI_UNIT_SHIFT ? heap->span_at[unit] :
+									      NULL;
 
 	return span && span->kind >= TMI_SPAN_BLOCK && offset - span->offset < span->size ? span :
 											    NULL;
@@ -49,7 +50,7 @@ struct tmi_span *tmi_heap_find(const struct tmi_heap *heap, size_t offset)
 
 		if (!span)
 			span = holder_at(heap, below + step, offset);
-		if (span || step >= heap->arena->size >> TMI_UNIT_SHIFT)
+		if (span || step >= heap->tabled >> TMI_UNIT_SHIFT)
 			return span;
 	}
 }
@@ -188,6 +189,22 @@ size_t tmi_heap_cost(const struct tmi_heap *heap, size_t size)
 	return cheapest_hole(heap, size, TMI_UNIT, &cost) ? cost : size;
 }
 
+static int open_tables(struct tmi_heap *heap, size_t wanted)
+{
+	const size_t start = heap->tabled;
+	const size_t end = (size_t)MIN(align_up(wanted, TABLE_STEP), heap->arena->size);
+	int err;
+
+	if (wanted <= start)
+		return 0;
+	err = tmi_table_open(heap->span_at + (start >> TMI_UNIT_SHIFT), heap->span_at + (end >> TMI_UNIT_SHIFT)) ?:
+		      tmi_table_open((void *)(heap->words + (start >> TMI_GRANULE_SHIFT)),
+				     (void *)(heap->words + (end >> TMI_GRANULE_SHIFT)));
+	if (!err)
+		heap->tabled = end;
+	return err;
+}
+
 int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t spare,
 		  size_t ceiling, struct tmi_span **out, struct tmi_range *zeroed)
 {
@@ -220,6 +237,9 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 	spare = align_down(MIN(spare,
 			       MIN(ceiling - heap->committed, pages.end - pages.start) - bytes),
 			   tmi_page_size());
+	err = open_tables(heap, pages.start + bytes + spare);
+	if (err)
+		return err;
 	err = tmi_arena_commit(heap->arena, pages.start, bytes + spare);
 	if (!err)
 		bytes += spare;
@@ -336,7 +356,7 @@ int tmi_heap_init(struct tmi_heap *heap, struct tmi_arena *arena)
 	} else {
 		add_hole(heap, whole);
 	}
-	return 0;
+	return open_tables(heap, MAX(heap->committed, TMI_UNIT));
 }
 
 void tmi_heap_destroy(struct tmi_heap *heap)

@@ -398,7 +398,8 @@ int tm_allocator_free(struct tm_allocator *allocator, void *ptr)
 	if (unlikely(!allocator))
 		return release(allocator, ptr);
 	granule = tmi_granule_of(allocator, ptr);
-	if (likely(granule < allocator->fast_granules) && likely(give_cached(allocator, granule)))
+	if (likely(tmi_is_fast_granule(allocator, granule)) &&
+	    likely(give_cached(allocator, granule)))
 		return 0;
 	return release(allocator, ptr);
 }

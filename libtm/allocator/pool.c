@@ -111,6 +111,7 @@ static int grow(struct tm_allocator *allocator, struct tmi_block_request *reques
 		  request->zeroed.end - request->zeroed.start);
 	allocator->peak_committed = MAX(allocator->peak_committed, heap->committed);
 	allocator->highest_end = MAX(allocator->highest_end, request->zeroed.end);
+	tmi_update_fast_granules(allocator);
 	tmi_retention_note_growth(allocator);
 	err = tmi_arena_map_ahead(&allocator->arena, (*out)->offset,
 				  MAX((*out)->size, request->zeroed.end - (*out)->offset));

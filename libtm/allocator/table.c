@@ -10,19 +10,24 @@
 
 void *tmi_table_create(size_t bytes)
 {
-	void *const table = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	void *const table = tmi_reserve_addresses(bytes, PROT_NONE);
 
-	if (table == MAP_FAILED) {
-		tmi_error_set(ENOMEM, "no address space for %zu bytes of records: reserve less",
-			      bytes);
+	if (!table)
 		return NULL;
-	}
 	/* All three only save memory or time, so a kernel that lacks one is no error. */
 	madvise(table, bytes, MADV_NOHUGEPAGE);
 	madvise(table, bytes, MADV_DONTFORK);
 	madvise(table, bytes, MADV_DONTDUMP);
 	return table;
+}
+
+int tmi_table_open(void *first, void *end)
+{
+	char *const start = (char *)first - (uintptr_t)first % tmi_page_size();
+
+	if (mprotect(start, (size_t)((char *)end - start), PROT_READ | PROT_WRITE))
+		return tmi_fail_nomem();
+	return 0;
 }
 
 void tmi_table_destroy(void *table, size_t bytes)

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <sys/mman.h>
+
 #include "libtm/base/fork.h"
 #include "libtm/memory/arena.h"
 #include "libtm/memory/device.h"
@@ -81,7 +83,8 @@ int tmi_arena_init(struct tmi_arena *arena, const struct tm_allocator_opts *opts
 				tm_backend_name(arena->backend->id));
 	err = tmi_generation(&arena->generation);
 	if (!err)
-		err = tmi_window_reserve(arena->size, TM_MAX_ALIGNMENT, &arena->base);
+		err = tmi_window_reserve(arena->size, TM_MAX_ALIGNMENT,
+					 arena->fixed ? PROT_READ : PROT_NONE, &arena->base);
 	if (err)
 		return err;
 	tmi_mapping_cache_init(&arena->bound, opts->device);

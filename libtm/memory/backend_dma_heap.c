@@ -44,9 +44,9 @@ static int decommit(struct tmi_arena *arena, size_t offset, size_t size)
 
 static int commit(struct tmi_arena *arena, size_t offset, size_t size)
 {
-	/* Where every block brings its own buffer, the empty window will do between them. */
+	/* Where every block brings its own buffer, zeros will do between them. */
 	if (arena->flags & TM_MEMORY_SHAREABLE)
-		return 0;
+		return decommit(arena, offset, size);
 	for (size_t done = 0; done < size; done += TILE_BYTES) {
 		const int fd = map_new_buffer(arena, offset + done, MIN(TILE_BYTES, size - done));
 

@@ -25,9 +25,8 @@ static int open_arena(struct tmi_arena *arena, const struct tm_allocator_opts *o
 					 "use the tm or the dma-heap backend");
 	arena->fd = memfd_create("tm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	/* udmabuf insists on the seal. */
-	if (arena->fd < 0 || ftruncate(arena->fd, (off_t)arena->size) ||
-	    fcntl(arena->fd, F_ADD_SEALS, F_SEAL_SHRINK))
-		return tmi_fail_errno("cannot make a memfd of %zu bytes", arena->size);
+	if (arena->fd < 0 || fcntl(arena->fd, F_ADD_SEALS, F_SEAL_SHRINK))
+		return tmi_fail_errno("cannot make a memfd");
 	err = tmi_window_map(arena->base, arena->size, PROT_READ | PROT_WRITE, arena->fd, 0);
 	if (err)
 		return err;
@@ -86,6 +85,12 @@ static int commit(struct tmi_arena *arena, size_t offset, size_t size)
 				(size_t)align_up(offset, huge) };
 	int error;
 
+	/* No sooner, or mlockall() would give the whole reserve pages. */
+	if (offset + size > arena->file_size) {
+		if (ftruncate(arena->fd, (off_t)(offset + size)))
+			return tmi_fail_errno("cannot grow a memfd to %zu bytes", offset + size);
+		arena->file_size = offset + size;
+	}
 	tmi_threads_share(prefetch_pages, &job,
 			  tmi_threads_for_cpus(MIN(tmi_bulk_threads, size / BYTES_PER_THREAD)));
 	/* Pages come quicker in one call than fault by fault, but heed no advice. */

@@ -6,24 +6,36 @@
 #include "libtm/base/util.h"
 #include "libtm/memory/window.h"
 
-int tmi_window_reserve(size_t size, size_t alignment, char **out)
+void *tmi_reserve_addresses(size_t size, int protection)
+{
+	void *const area =
+		mmap(NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (area != MAP_FAILED)
+		return area;
+	tmi_error_set(ENOMEM, "no address space for %zu bytes: reserve less, or see %s", size,
+		      errno == EAGAIN ? "ulimit -l, which mlockall() applies to it" : "ulimit -v");
+	return NULL;
+}
+
+int tmi_window_reserve(size_t size, size_t alignment, int protection, char **out)
 {
 	const size_t page = tmi_page_size(), slack = MAX(alignment, page) - page;
-	char *area = MAP_FAILED;
+	char *const area = tmi_reserve_addresses(MIN(size, SIZE_MAX - page - slack) + page + slack,
+						 protection);
 	size_t lead;
 
-	if (size <= SIZE_MAX - page - slack)
-		area = mmap(NULL, size + page + slack, PROT_READ,
-			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (area == MAP_FAILED)
-		return tmi_fail(ENOMEM,
-				"no address space for %zu bytes: reserve less, or see ulimit -v",
-				size);
+	if (!area)
+		return -ENOMEM;
 	lead = -(uintptr_t)area & (alignment - 1);
 	if (lead)
 		munmap(area, lead);
 	if (slack > lead)
 		munmap(area + lead + size + page, slack - lead);
+	if (protection != PROT_READ && mprotect(area + lead + size, page, PROT_READ)) {
+		tmi_window_release(area + lead, size);
+		return tmi_fail_nomem();
+	}
 	*out = area + lead;
 	return 0;
 }
@@ -74,7 +86,7 @@ int tmi_window_import(size_t size, size_t alignment, int protection, int fd, cha
 	int err = 0;
 
 	if (!window) {
-		err = tmi_window_reserve(size, alignment, &window);
+		err = tmi_window_reserve(size, alignment, PROT_READ, &window);
 		if (err)
 			return err;
 		err = tmi_window_map(window, size, protection, fd, 0);

@@ -12,8 +12,14 @@ static inline size_t tmi_page_size(void)
 	return (size_t)getpagesize();
 }
 
-/* `size` is whole pages; `alignment` is a power of two. */
-int tmi_window_reserve(size_t size, size_t alignment, char **out);
+/* Private memory that is not charged to anyone. NULL with the error set on failure. */
+void *tmi_reserve_addresses(size_t size, int protection);
+
+/*
+ * `size` is whole pages; `alignment` is a power of two. The window reads as zeros with PROT_READ,
+ * but mlockall() then visits each of its pages.
+ */
+int tmi_window_reserve(size_t size, size_t alignment, int protection, char **out);
 void tmi_window_release(char *window, size_t size);
 
 /* Maps part of a file into a window, shared, and hidden from forked children. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The defaults under the limits that a service manager or a batch system sets. */
+/* The defaults under the limits that a service manager, a batch system or mlockall() sets. */
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "tests/common/process.h"
@@ -19,6 +20,61 @@ TEST(default_allocators_fit_in_a_limited_address_space)
 	ASSERT_OK(tm_allocator_create(NULL, &second));
 	tm_allocator_destroy(second);
 	tm_tensor_unref(tensor);
+}
+
+/* Page tables count 16 times: locking memory that reads as zeros makes only those. */
+static long resident_kib(void)
+{
+	FILE *const status = fopen("/proc/self/status", "r");
+	char line[256];
+	long total = 0;
+
+	while (fgets(line, sizeof(line), status))
+		if (!strncmp(line, "VmRSS:", 6) || !strncmp(line, "VmPTE:", 6))
+			total += strtol(line + 6, NULL, 10) * (line[2] == 'P' ? 16 : 1);
+	fclose(status);
+	return total;
+}
+
+TEST_F(backend, locking_all_memory_does_not_fill_the_reserve)
+{
+	long before;
+
+	if (test_has_tag("sanitizer") || test_has_tag("qemu-user"))
+		SKIP(return, "needs %s",
+			   test_has_tag("sanitizer") ? "no sanitizer" : "a real kernel");
+	if (geteuid())
+		SKIP(return, "needs root");
+	tm_allocator_destroy(self->allocator);
+	self->opts.reserve = 768 * MIB;
+	ASSERT_EQ(0, mlockall(MCL_CURRENT | MCL_FUTURE));
+	before = resident_kib();
+	ASSERT_OK(tm_allocator_create(&self->opts, &self->allocator));
+	for (int round = 0; round < 2; round++) {
+		void *const block = tm_allocator_calloc(self->allocator, 1, MIB);
+
+		ASSERT_TRUE(block && all_bytes_are(block, MIB, 0));
+		EXPECT_GT(8192, resident_kib() - before);
+		ASSERT_OK(tm_allocator_free(self->allocator, block));
+		ASSERT_EQ(0, mlockall(MCL_CURRENT)); /* now with the allocator there */
+	}
+}
+
+TEST_F(backend, a_pointer_far_into_the_reserve_is_refused_before_and_after_growth)
+{
+	char *const first = tm_allocator_malloc(self->allocator, 64), *large;
+	size_t size;
+
+	for (int round = 0; round < 2; round++) {
+		char *const far = first + 200 * MIB;
+
+		EXPECT_EQ(-EINVAL, tm_allocator_free(self->allocator, far));
+		EXPECT_EQ(-EINVAL, tm_allocator_usable_size(self->allocator, far, &size));
+		large = tm_allocator_malloc(self->allocator, 17 * MIB);
+		ASSERT_OK(tm_allocator_usable_size(self->allocator, large, &size));
+		ASSERT_OK(tm_allocator_free(self->allocator, large));
+	}
+	ASSERT_OK(tm_allocator_free(self->allocator, first));
 }
 
 TEST_HARNESS_MAIN
