@@ -43,17 +43,8 @@ static void drop_mappings(struct tmi_buffer *buffer)
 		tmi_mapping_unref(buffer->mappings[--buffer->mapping_count]);
 }
 
-static void drop_spare_fd(struct tmi_buffer *buffer)
-{
-	const int fd = tmi_buffer_take_spare_fd(buffer);
-
-	if (fd >= 0)
-		close(fd);
-}
-
 static void destroy(struct tmi_buffer *buffer)
 {
-	drop_spare_fd(buffer);
 	drop_mappings(buffer);
 	tmi_mapping_unref(buffer->ahead);
 	/* A child may have been forked while another thread was changing the claims. */
@@ -178,12 +169,8 @@ static int new_fd(struct tmi_buffer *buffer, enum tm_access access, struct tmi_b
 
 int tmi_buffer_export(struct tmi_buffer *buffer, enum tm_access access, struct tmi_blob blob)
 {
-	int fd = access & TM_WRITE && !(access & ~TM_READ_WRITE) && !blob.size ?
-			 tmi_buffer_take_spare_fd(buffer) :
-			 -1;
+	const int fd = new_fd(buffer, access, blob);
 
-	if (fd < 0)
-		fd = new_fd(buffer, access, blob);
 	buffer->exports += fd >= 0;
 	return fd;
 }
@@ -286,7 +273,6 @@ bool tmi_buffers_are_aliases(struct tmi_buffer *a, struct tmi_buffer *b)
 
 bool tmi_buffer_is_held_outside(struct tmi_buffer *buffer)
 {
-	drop_spare_fd(buffer);
 	if (buffer->exported && buffer->arena->backend == &tmi_backend_tm &&
 	    !tmi_backend_tm.reclaim(buffer->arena, &buffer->share))
 		buffer->exported = buffer->labelled = false;
@@ -299,14 +285,12 @@ bool tmi_buffer_reclaim(struct tmi_buffer *buffer)
 		return false;
 	/* Even if an importer holds on: left until the process ends, they would be quarantined. */
 	drop_mappings(buffer);
-	drop_spare_fd(buffer);
 	if (buffer->exported && buffer->arena->backend->reclaim(buffer->arena, &buffer->share))
 		return false;
 	buffer->exported = buffer->labelled = false;
 	buffer->prepared = false;
 	buffer->fetched = false;
 	buffer->inode = 0;
-	atomic_store_explicit(&buffer->exports, 0, memory_order_relaxed);
 	return true;
 }
 

@@ -56,7 +56,6 @@ struct tmi_buffer {
 	_Atomic uint64_t inode; /* of its dma-buf; 0 until that is asked for */
 	_Atomic uint32_t occupancy; /* enum tmi_occupancy */
 	int sync_fd; /* takes TM_IOC_CPU_SYNC for it, or -1 */
-	struct tmi_spare_fd *_Atomic spare_fd;
 
 	pthread_mutex_t mutex; /* for the rest, and for share.fd */
 	pthread_cond_t claims_changed;
@@ -108,14 +107,6 @@ bool tmi_buffer_reclaim(struct tmi_buffer *buffer);
 
 /* After that, for a block of an arena: makes it ordinary memory again. */
 bool tmi_buffer_rejoin(struct tmi_buffer *buffer);
-
-/* spare_fd.c */
-
-/* In place of close(), for a writable export that only libtm has seen. The next reuses it. */
-void tmi_buffer_leave_spare_fd(struct tmi_buffer *buffer, int fd);
-
-/* That fd, which is then the caller's, or -1. */
-int tmi_buffer_take_spare_fd(struct tmi_buffer *buffer);
 
 /* claim.c */
 

@@ -48,7 +48,7 @@ static int wait_for_fences(struct tmi_buffer *buffer, enum tm_access access,
 	if (fd < 0)
 		return fd;
 	err = tmi_dmabuf_wait(fd, access, deadline);
-	tmi_buffer_leave_spare_fd(buffer, fd);
+	close(fd);
 	return err;
 }
 

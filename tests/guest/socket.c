@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Tensors and rings through sockets. Where no process has to die, both ends are in this one. */
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -288,16 +289,16 @@ static uint32_t capture(FIXTURE_DATA(ends) * self, int frames, int result_of_sen
 	return slots;
 }
 
-TEST_F(ends, a_stuck_or_dead_consumer_does_not_stall_capture)
+/* Leaves a child that holds a camera's first two frames. */
+static void start_hoarder(struct __test_metadata *_metadata, FIXTURE_DATA(ends) * self,
+			  int reports[2], pid_t *child)
 {
 	struct tm_camera *camera;
-	int reports[2];
-	pid_t child;
 	char report;
 
 	ASSERT_OK(pipe(reports));
-	child = fork();
-	if (!child)
+	*child = fork();
+	if (!*child)
 		_exit(hoard(self->sockets[1], reports[1]));
 	close(self->sockets[1]);
 	close(reports[1]);
@@ -308,7 +309,40 @@ TEST_F(ends, a_stuck_or_dead_consumer_does_not_stall_capture)
 	ASSERT_OK(tm_ring_add_consumer(self->ring, self->sockets[0], NULL, &self->consumer));
 	EXPECT_EQ(0x03, capture(self, 2, 0));
 	ASSERT_EQ(1, read(reports[0], &report, 1));
+}
 
+TEST_F(ends, a_consumers_death_is_seen_though_frames_are_always_waiting)
+{
+	struct pollfd ring = { .events = POLLIN };
+	struct tm_frame *frame;
+	int reports[2];
+	size_t fds = 0;
+	pid_t child;
+
+	start_hoarder(_metadata, self, reports, &child);
+	ring.fd = tm_ring_fd(self->ring);
+	tm_consumer_close(self->consumer);
+	self->consumer = NULL;
+	for (int left = 6; left--;) {
+		ASSERT_EQ(1, poll(&ring, 1, PATIENCE_MS));
+		if (!left) {
+			fds = count_open_fds();
+			kill(child, SIGKILL);
+			EXPECT_EQ(-SIGKILL, wait_for_child(child));
+		}
+		ASSERT_OK(tm_ring_dequeue(self->ring, PATIENCE_MS, &frame));
+		tm_frame_unref(frame);
+	}
+	EXPECT_GT(fds, count_open_fds());
+}
+
+TEST_F(ends, a_stuck_or_dead_consumer_does_not_stall_capture)
+{
+	int reports[2];
+	pid_t child;
+	char report;
+
+	start_hoarder(_metadata, self, reports, &child);
 	EXPECT_EQ(0x3c, capture(self, 12, -EAGAIN));
 	kill(child, SIGUSR1);
 	ASSERT_EQ(1, read(reports[0], &report, 1));

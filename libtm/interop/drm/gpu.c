@@ -235,24 +235,18 @@ static int import(struct tm_gpu *gpu, struct tm_tensor *tensor, bool borrow, uin
 		  uint64_t *offset)
 {
 	int fd, err = tmi_gpu_check_own(gpu) ?: tmi_tensor_check_own(tensor);
-	struct tmi_buffer *buffer;
-	enum tm_access access;
 
+	if (!err)
+		err = tm_tensor_export(tensor,
+				       tm_tensor_is_constant(tensor) ? TM_READ : TM_READ_WRITE, &fd,
+				       offset);
 	if (err)
 		return err;
-	access = tm_tensor_is_constant(tensor) ? TM_READ : TM_READ_WRITE;
-	err = tm_tensor_export(tensor, access, &fd, offset);
-	if (err)
-		return err;
-	buffer = tmi_tensor_buffer(tensor);
 	pthread_mutex_lock(&gpu->mutex);
-	err = tmi_buffer_hand_over(buffer) ?: import_dmabuf(gpu, fd, borrow, handle);
+	err = tmi_buffer_hand_over(tmi_tensor_buffer(tensor)) ?:
+		      import_dmabuf(gpu, fd, borrow, handle);
 	pthread_mutex_unlock(&gpu->mutex);
-	/* A display keeps the framebuffer that it makes, and will not be back for the fd. */
-	if (access & TM_WRITE && !borrow)
-		tmi_buffer_leave_spare_fd(buffer, fd);
-	else
-		close(fd);
+	close(fd);
 	return err;
 }
 

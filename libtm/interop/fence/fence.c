@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <linux/dma-buf.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <libtm/fence.h>
 
@@ -42,7 +43,7 @@ static int exchange(struct tm_tensor *tensor, enum tm_access access, unsigned lo
 
 		err = fd < 0 ? fd : call_dmabuf(fd, command, &request);
 		if (fd >= 0)
-			tmi_buffer_leave_spare_fd(place.buffer, fd);
+			close(fd);
 	}
 	tmi_tensor_unpin(tensor);
 	*fence = request.fd;

@@ -153,7 +153,8 @@ static int try_shortcut(struct tm_ring *ring, bool may_wait)
 	bool hit;
 	int slot;
 
-	if (!ask_source && !(may_wait && (ring->source || ring->borrowers)))
+	/* A camera may never miss, and only epoll tells of a consumer's death. */
+	if (ask_source ? !!ring->borrowers : !may_wait || !(ring->source || ring->borrowers))
 		return -EAGAIN;
 	if (ring->shortcuts_to_skip) {
 		ring->shortcuts_to_skip--;
