@@ -10,6 +10,7 @@
  * - The pairs are create and destroy, open and close, ref and unref. The second accepts NULL. A
  *   `_from_` call makes a new object, and leaves an fd that it is given the caller's.
  * - The library never prints and never exits.
+ * - Do not pthread_cancel() a thread that is in a call. Give the calls that wait a time-out.
  */
 #ifndef LIBTM_CORE_H
 #define LIBTM_CORE_H

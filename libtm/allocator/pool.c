@@ -30,8 +30,8 @@ void tmi_pool_give(struct tm_allocator *allocator, size_t offset)
 	tmi_heap_give(&allocator->heap, span);
 }
 
-static inline __attribute__((always_inline)) void
-flush_class(struct tm_allocator *allocator, struct tmi_cache *cache, size_t size_class)
+static ALWAYS_INLINE void flush_class(struct tm_allocator *allocator, struct tmi_cache *cache,
+				      size_t size_class)
 {
 	struct tmi_heap *const heap = &allocator->heap;
 	size_t bytes = 0;
@@ -51,8 +51,7 @@ flush_class(struct tm_allocator *allocator, struct tmi_cache *cache, size_t size
 	tmi_cache_stock(allocator, cache, -(ptrdiff_t)bytes);
 }
 
-static inline __attribute__((always_inline)) void flush_spans(struct tm_allocator *allocator,
-							      struct tmi_cache *cache)
+static ALWAYS_INLINE void flush_spans(struct tm_allocator *allocator, struct tmi_cache *cache)
 {
 	for (uint64_t pairs = cache->filled_pairs; pairs; pairs &= pairs - 1) {
 		const size_t first =

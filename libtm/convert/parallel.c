@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "libtm/base/error.h"
+#include "libtm/base/thread.h"
 #include "libtm/base/util.h"
 #include "libtm/convert/parallel.h"
 
@@ -135,14 +136,11 @@ static void grow(unsigned int wanted)
 
 unsigned int tmi_parallel_prepare(unsigned int threads, uint64_t bytes)
 {
-	cpu_set_t cpus;
-
 	threads = (unsigned int)MIN(MIN(threads, MOST_WORKERS + 1), bytes / BYTES_WORTH_A_THREAD);
 	if (threads <= 1)
 		return 1;
 	if (pool.count + 1 < threads) {
-		if (!sched_getaffinity(0, sizeof(cpus), &cpus))
-			threads = MIN(threads, (unsigned int)CPU_COUNT(&cpus));
+		threads = (unsigned int)tmi_threads_for_cpus(threads);
 		grow(threads - 1);
 	}
 	return MIN(threads, pool.count + 1);

@@ -148,8 +148,7 @@ static inline const char *gather(const struct walk *walk, struct tmi_tile tile)
 }
 
 /* Takes the result from such a buffer to the destination. */
-static inline __attribute__((always_inline)) void scatter(const struct walk *walk,
-							  struct tmi_tile tile, char *buffer)
+static ALWAYS_INLINE void scatter(const struct walk *walk, struct tmi_tile tile, char *buffer)
 {
 	const struct tmi_kernels *kernels = walk->plan->kernels;
 	const bool flipped = walk->piece->cast_flipped;

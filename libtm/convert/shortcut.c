@@ -31,8 +31,8 @@ struct nest {
 	uint64_t count, src_next, dst_next, span;
 };
 
-static inline __attribute__((always_inline)) bool
-add_loop(struct loops *loops, struct nest *nest, uint64_t count, uint64_t from, uint64_t to)
+static ALWAYS_INLINE bool add_loop(struct loops *loops, struct nest *nest, uint64_t count,
+				   uint64_t from, uint64_t to)
 {
 	if ((int64_t)to < (int64_t)nest->span)
 		return false;
@@ -77,10 +77,8 @@ static inline bool add_lanes(const struct tm_desc *dst, int64_t from, struct loo
  * False unless dst's axes nest in their order, make few enough loops, and leave no other padding. One
  * side may have blocks, if they are all full or there is only one.
  */
-static inline __attribute__((always_inline)) bool find_loops(const struct tm_desc *src,
-							     const struct tm_desc *dst,
-							     const int *src_axes, bool has_blocks,
-							     struct loops *loops)
+static ALWAYS_INLINE bool find_loops(const struct tm_desc *src, const struct tm_desc *dst,
+				     const int *src_axes, bool has_blocks, struct loops *loops)
 {
 	const size_t src_size = tmi_cast_size(src->type), dst_size = tmi_cast_size(dst->type);
 	struct nest nest = { loops->of, 1, src_size, dst_size, dst_size };
@@ -130,9 +128,9 @@ static __attribute__((noinline)) bool find_blocked_loops(const struct tm_desc *s
 }
 
 /* The rows of a tile are the source's innermost loop, if that is not the columns. */
-static inline __attribute__((always_inline)) void
-set_move(const struct tmi_kernels *kernels, struct tmi_move *move, const struct loop *cols,
-	 const struct loop *rows, const struct loop *planes, size_t size, size_t pad)
+static ALWAYS_INLINE void set_move(const struct tmi_kernels *kernels, struct tmi_move *move,
+				   const struct loop *cols, const struct loop *rows,
+				   const struct loop *planes, size_t size, size_t pad)
 {
 	struct tmi_tile *tile = &move->tile;
 

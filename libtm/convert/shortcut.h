@@ -67,8 +67,8 @@ void tmi_shortcut_move(const struct tmi_shortcut *shortcut, const struct tmi_mov
 		       const char *src, char *dst);
 void tmi_shortcut_cast_by_buffers(const struct tmi_shortcut *shortcut, const char *src, char *dst);
 
-static inline __attribute__((always_inline)) void
-tmi_shortcut_run(const struct tmi_shortcut *shortcut, const char *src, char *dst)
+static ALWAYS_INLINE void tmi_shortcut_run(const struct tmi_shortcut *shortcut, const char *src,
+					   char *dst)
 {
 	tmi_float_mode mode;
 

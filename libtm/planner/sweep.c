@@ -72,20 +72,23 @@ static uint64_t find_peak(const struct input *shared, uint64_t *freed, bool *has
 	ptrdiff_t pairs_left = MOST_PAIRS_PER_BIRTH * (ptrdiff_t)count;
 	uint64_t load = 0, peak = 0;
 
-	for (size_t rank = 0; rank < count; rank++) {
+	for (size_t rank = 0, first_tied = 0; rank < count; rank++) {
 		const struct tm_plan_buffer *const extent = extent_at(input, rank);
 		const size_t heir = find_heir(input, extent->upper, rank, count - 1);
 		const uint64_t size = padded_size(input, extent);
 
 		if (rank && unlikely(extent->lower == extent_at(input, rank - 1)->lower))
 			*has_ties = true;
+		else
+			first_tied = rank;
 		load += size - freed[rank];
 		peak = MAX(peak, load);
 		freed[rank] = 0;
 		if (heir == count)
 			continue;
 		freed[heir] += size;
-		pairs_left -= (ptrdiff_t)(heir - rank);
+		/* The order among ties is still the caller's, and must not count. */
+		pairs_left -= (ptrdiff_t)(heir - first_tied);
 		if (pairs_left < 0) {
 			memset(freed, 0, count * sizeof(*freed));
 			return NO_PLAN;

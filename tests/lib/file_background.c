@@ -109,6 +109,25 @@ static void *wait_for_ever(void *transfer)
 	return (void *)(intptr_t)tm_transfer_wait(transfer, TM_FOREVER, NULL);
 }
 
+TEST_F(disk, a_cancelled_waiter_still_waits_to_the_end)
+{
+	struct watch watch = { .pause = true };
+	struct tm_transfer *transfer;
+	pthread_t waiter;
+	void *result;
+
+	attach(&watch, &self->opts);
+	ASSERT_OK(tm_file_start_read(self->file, &self->range, 1, &self->opts, &transfer));
+	sem_wait(&watch.paused);
+	ASSERT_EQ(0, pthread_create(&waiter, NULL, wait_for_ever, transfer));
+	pthread_cancel(waiter);
+	usleep(10000);
+	sem_post(&watch.resume);
+	pthread_join(waiter, &result);
+	EXPECT_EQ(NULL, result);
+	tm_transfer_destroy(transfer);
+}
+
 TEST_F(disk, many_may_wait_and_an_fd_is_made_only_when_asked_for)
 {
 	struct watch watch = { .pause = true };

@@ -258,6 +258,21 @@ TEST(a_skyline_is_kept_to_the_crowded_moments)
 	EXPECT_LT(result.steps, 4 * SWEEP_STEPS * MOST);
 }
 
+TEST(the_order_of_tied_births_does_not_choose_the_solver)
+{
+	const size_t count = 151;
+	uint64_t expected = 0;
+
+	for (size_t round = 0; round < 2; round++) {
+		for (size_t i = 0; i < count; i++)
+			buffers[round ? count - 1 - i : i] = (struct tm_plan_buffer)LIVE(
+				i == 150, i < 100 || i == 150 ? 2 : 1, 64 * (i % 150 % 100 + 1));
+		plan(_metadata, count, NULL);
+		expected = round ? expected : fingerprint(count);
+		EXPECT_EQ(expected, fingerprint(count));
+	}
+}
+
 TEST(sweeps_are_valid_and_ignore_the_order)
 {
 	size_t swept = 0;

@@ -9,7 +9,7 @@ CANNOT_FAIL=(
 	'mem(c?cpy|chr|cmp|move|pcpy|set)' 'str(n?(case)?cmp|r?chr|n?len|c?spn|str)'
 	'v?sn?printf' 'f(min|max)' 'qsort(_r)?' tfind 'sig[a-z]+set' secure_getenv
 	getpagesize sysinfo clock_gettime sched_yield nanosleep usleep eventfd_write timerfd_settime
-	'sem_.*' 'pthread_(cond_.*|mutex_.*|detach|getspecific|join|once|self|setname_np|sigmask)'
+	'sem_.*' 'pthread_(cond_.*|mutex_.*|detach|getspecific|join|once|self|setcancelstate|setname_np|sigmask)'
 	drmIsMaster
 	# They undo something, and leave nothing else to try.
 	free close fclose munmap shutdown unlinkat tdelete tdestroy globfree64 'io_uring_(queue_exit|unregister_.*)'

@@ -106,9 +106,8 @@ static inline bool copy_plain_layout(const struct tm_desc *desc, struct parcel *
 }
 
 /* Fills in one of the parcel's two structs, all but its deleter and what only one has. */
-static inline __attribute__((always_inline)) int lend(struct tm_tensor *tensor,
-						      enum tm_access access, int timeout_ms,
-						      bool legacy, struct parcel **out)
+static ALWAYS_INLINE int lend(struct tm_tensor *tensor, enum tm_access access, int timeout_ms,
+			      bool legacy, struct parcel **out)
 {
 	const struct tm_desc *desc;
 	struct parcel *parcel;

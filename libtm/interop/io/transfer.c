@@ -273,10 +273,12 @@ static void join(struct tm_transfer *transfer)
 int tm_transfer_wait(struct tm_transfer *transfer, int timeout_ms, struct tm_io_report *report)
 {
 	struct tmi_deadline *const deadline = TMI_DEADLINE(timeout_ms);
-	int err = check_own(transfer);
+	int cancel_state, err = check_own(transfer);
 
 	if (err)
 		return err;
+	/* A thread that was cancelled here would leave the lock held, or the worker unjoined. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	/* One sleep then serves for both this call and tm_transfer_destroy(). */
 	if (timeout_ms < 0)
 		join(transfer);
@@ -285,6 +287,7 @@ int tm_transfer_wait(struct tm_transfer *transfer, int timeout_ms, struct tm_io_
 		err = tmi_deadline_wait(deadline, &transfer->has_ended, &transfer->lock,
 					"the transfer is running");
 	pthread_mutex_unlock(&transfer->lock);
+	pthread_setcancelstate(cancel_state, NULL);
 	return err ? err : outcome(transfer, report);
 }
 
