@@ -36,13 +36,12 @@ struct tm_region_info {
 TM_API int tm_system_region(size_t index, struct tm_region_info *info);
 
 struct tm_heap_info {
-	size_t struct_size;
+	const char *name;
 	uint64_t flags; /* TM_MEMORY_CONTIGUOUS if its name is that of a CMA heap */
-	char name[256];
 };
 
-/* The dma-heaps in the order of their names, from 0 on; -ENOENT after the last. */
-TM_API int tm_system_heap(size_t index, struct tm_heap_info *info);
+/* The dma-heaps in the order of their names, and then NULL. One free() frees it all. */
+TM_API int tm_system_heaps(struct tm_heap_info ***out);
 
 enum tm_usage_scope {
 	TM_USAGE_OF_PROCESS,

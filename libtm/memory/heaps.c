@@ -3,12 +3,13 @@
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <libtm/system.h>
 
 #include "libtm/base/error.h"
-#include "libtm/base/sized.h"
+#include "libtm/base/util.h"
 #include "libtm/memory/heaps.h"
 
 #define HEAP_FOLDER "/dev/dma_heap/"
@@ -25,32 +26,44 @@ static bool is_special_name(const char *name)
 	return strstr(name, "uncached") || strstr(name, "secure") || strstr(name, "protected");
 }
 
-static int describe(size_t index, struct tm_heap_info *info)
+/* The pointers, and then each heap with its name. */
+static struct tm_heap_info **describe(char *const *paths, size_t count)
 {
-	glob_t paths = { 0 };
-	int err = 0;
+	struct named_heap {
+		struct tm_heap_info info;
+		char name[NAME_MAX + 1];
+	} * heap;
+	const size_t lead = (size_t)align_up((count + 1) * sizeof(void *), _Alignof(uint64_t));
+	struct tm_heap_info **const list = malloc(lead + count * sizeof(*heap));
 
-	if (glob(HEAP_FOLDER "*", 0, NULL, &paths) == GLOB_NOSPACE) {
-		err = tmi_fail_nomem();
-	} else if (index >= paths.gl_pathc) {
-		err = tmi_fail(ENOENT, "there are %zu heaps in " HEAP_FOLDER, paths.gl_pathc);
-	} else {
-		const char *const name = paths.gl_pathv[index] + strlen(HEAP_FOLDER);
+	if (!list)
+		return NULL;
+	heap = (void *)((char *)list + lead);
+	for (size_t i = 0; i < count; i++, heap++) {
+		const char *const name = paths[i] + strlen(HEAP_FOLDER);
 
-		*info = (struct tm_heap_info){ .flags = is_cma_name(name) ? TM_MEMORY_CONTIGUOUS :
-									    0 };
-		snprintf(info->name, sizeof(info->name), "%s", name);
+		heap->info.name = memcpy(heap->name, name, strlen(name) + 1);
+		heap->info.flags = is_cma_name(name) ? TM_MEMORY_CONTIGUOUS : 0;
+		list[i] = &heap->info;
 	}
-	globfree(&paths);
-	return err;
+	list[count] = NULL;
+	return list;
 }
 
-int tm_system_heap(size_t index, struct tm_heap_info *user_info)
+int tm_system_heaps(struct tm_heap_info ***out)
 {
-	struct tm_heap_info info;
-	const int err = describe(index, &info);
+	struct tm_heap_info **list = NULL;
+	glob_t paths = { 0 };
 
-	return err ? err : tmi_sized_write(user_info, &info);
+	if (!out)
+		return tmi_fail(EINVAL, "`out` is NULL");
+	if (glob(HEAP_FOLDER "*", 0, NULL, &paths) != GLOB_NOSPACE)
+		list = describe(paths.gl_pathv, paths.gl_pathc);
+	globfree(&paths);
+	if (!list)
+		return tmi_fail_nomem();
+	*out = list;
+	return 0;
 }
 
 static int open_named(const char *name)
@@ -72,17 +85,23 @@ static int open_named(const char *name)
 
 static int open_cma(void)
 {
-	struct tm_heap_info heap;
-	int err;
+	struct tm_heap_info **heaps, **heap;
+	int result = tm_system_heaps(&heaps);
 
-	for (size_t i = 0; !(err = describe(i, &heap)); i++)
-		if (heap.flags & TM_MEMORY_CONTIGUOUS && !is_special_name(heap.name))
-			return open_named(heap.name);
-	if (err != -ENOENT)
-		return err;
-	return tmi_fail(ENOTSUP,
+	if (result)
+		return result;
+	for (heap = heaps; *heap; heap++)
+		if ((*heap)->flags & TM_MEMORY_CONTIGUOUS && !is_special_name((*heap)->name))
+			break;
+	if (*heap)
+		result = open_named((*heap)->name);
+	else
+		result = tmi_fail(
+			ENOTSUP,
 			"contiguous memory needs the tm module or a CMA heap in " HEAP_FOLDER
 			": load the module, or name this board's heap");
+	free(heaps);
+	return result;
 }
 
 int tmi_heap_node_open(const char *name, bool contiguous)

@@ -208,10 +208,12 @@ TEST(usage_follows_allocators)
 
 TEST(heaps_are_found_and_can_be_named)
 {
-	TM_OPTS(tm_heap_info, heap);
+	struct tm_heap_info **heaps;
 	size_t count = 0;
 
-	for (; !tm_system_heap(count, &heap); count++) {
+	ASSERT_OK(tm_system_heaps(&heaps));
+	for (; heaps[count]; count++) {
+		const struct tm_heap_info heap = *heaps[count];
 		struct tm_allocator *const allocator = ALLOCATOR(.heap = heap.name);
 		struct tm_tensor *const tensor = bytes_from(allocator, 5523, TM_TENSOR_SHAREABLE);
 		const int fd = export_of(tensor, TM_READ_WRITE);
@@ -221,6 +223,7 @@ TEST(heaps_are_found_and_can_be_named)
 		tm_tensor_unref(tensor);
 		tm_allocator_destroy(allocator);
 	}
+	free(heaps);
 	EXPECT_FAILS(ENOENT, "name a heap", TRY_ALLOCATOR(.heap = "nowhere"));
 	EXPECT_FAILS(EINVAL, "not the name", TRY_ALLOCATOR(.heap = ".."));
 	EXPECT_FAILS(ENOTSUP, "not contiguous",

@@ -33,14 +33,17 @@ static struct tm_desc some_bytes(void)
 SWEEP_JOB(the_system)
 {
 	TM_OPTS(tm_system_info, system);
-	TM_OPTS(tm_heap_info, heap);
 	TM_OPTS(tm_usage, usage);
+	struct tm_heap_info **heaps = NULL;
+	bool has_heap;
 
 	STEP(tm_system_info(&system));
 	STEP(tm_system_usage(TM_USAGE_ALLOWED, &usage));
 	STEP(tm_device_release_quarantine(NULL, NULL));
-	STEP(tm_system_heap(0, &heap));
-	CHECK(system.largest_without_cma && usage.bytes && *heap.name);
+	STEP(tm_system_heaps(&heaps));
+	has_heap = heaps && heaps[0] && *heaps[0]->name;
+	free(heaps);
+	CHECK(system.largest_without_cma && usage.bytes && has_heap);
 }
 
 TEST(what_the_system_offers)

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <linux/dma-heap.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -54,12 +55,14 @@ static void with_heap(void *context)
 
 static int open_cma_heap(void)
 {
-	TM_OPTS(tm_heap_info, heap);
-	char path[300];
+	struct tm_heap_info **heaps;
+	char path[300] = "";
 
-	for (size_t i = 0; !(heap.flags & TM_MEMORY_CONTIGUOUS); i++)
-		bench_check(tm_system_heap(i, &heap), "finding a CMA heap");
-	snprintf(path, sizeof(path), "/dev/dma_heap/%s", heap.name);
+	bench_check(tm_system_heaps(&heaps), "finding a CMA heap");
+	for (size_t i = 0; heaps[i] && !*path; i++)
+		if (heaps[i]->flags & TM_MEMORY_CONTIGUOUS)
+			snprintf(path, sizeof(path), "/dev/dma_heap/%s", heaps[i]->name);
+	free(heaps);
 	return open(path, O_RDONLY);
 }
 

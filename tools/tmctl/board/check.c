@@ -54,7 +54,7 @@ static void try_all_kinds(struct job *job)
 {
 	TM_OPTS(tm_system_info, system);
 	TM_OPTS(tm_region_info, region);
-	TM_OPTS(tm_heap_info, heap);
+	struct tm_heap_info **heaps;
 	const bool has_module = !tm_system_info(&system);
 	const uint64_t most =
 		has_module && !(system.features & TM_SYSTEM_CMA) ? system.largest_without_cma : 0;
@@ -72,9 +72,12 @@ static void try_all_kinds(struct job *job)
 			 KIND(.flags = (uint32_t)region.flags, .region = region.name,
 			      .device = job->device));
 	/* Only the module's memory has bus addresses of its own. */
-	for (size_t i = 0; !job->device && !tm_system_heap(i, &heap); i++)
-		try_kind(job, "heap ", heap.name, 0,
-			 KIND(.flags = TM_MEMORY_SHAREABLE, .heap = heap.name));
+	if (job->device || tm_system_heaps(&heaps))
+		return;
+	for (size_t i = 0; heaps[i]; i++)
+		try_kind(job, "heap ", heaps[i]->name, 0,
+			 KIND(.flags = TM_MEMORY_SHAREABLE, .heap = heaps[i]->name));
+	free(heaps);
 }
 
 static void print_kind(const json_t *row)

@@ -62,12 +62,15 @@ static json_t *list_regions(void)
 static json_t *list_heaps(void)
 {
 	json_t *const heaps = json_array();
-	TM_OPTS(tm_heap_info, heap);
+	struct tm_heap_info **found;
 
-	for (size_t i = 0; !tm_system_heap(i, &heap); i++)
-		json_array_append_new(heaps,
-				      json_pack("{so sb}", "name", printable_as_json(heap.name),
-						"cma", !!(heap.flags & TM_MEMORY_CONTIGUOUS)));
+	if (tm_system_heaps(&found))
+		return heaps;
+	for (size_t i = 0; found[i]; i++)
+		json_array_append_new(heaps, json_pack("{so sb}", "name",
+						       printable_as_json(found[i]->name), "cma",
+						       !!(found[i]->flags & TM_MEMORY_CONTIGUOUS)));
+	free(found);
 	return heaps;
 }
 

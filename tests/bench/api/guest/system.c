@@ -2,6 +2,7 @@
 /* Asking what the machine has, beside asking the kernel directly. */
 #include <fcntl.h>
 #include <glob.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -46,11 +47,13 @@ static void raw_usage(void *unused)
 
 static void our_heaps(void *unused)
 {
-	TM_OPTS(tm_heap_info, heap);
+	struct tm_heap_info **heaps;
 
 	(void)unused;
-	for (size_t i = 0; !tm_system_heap(i, &heap); i++)
-		bench_use(heap.name);
+	bench_check(tm_system_heaps(&heaps), "heaps");
+	for (size_t i = 0; heaps[i]; i++)
+		bench_use(heaps[i]->name);
+	free(heaps);
 }
 
 static void raw_heaps(void *unused)
