@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* tmctl check: tries every kind of memory that a board might have. */
 #include <getopt.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tools/tmctl/board/measure.h"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* tmctl info: what this machine offers, and what to do about what it lacks. */
 #include <getopt.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
