@@ -152,15 +152,13 @@ int tmi_buffer_fetch(struct tmi_buffer *buffer, const struct tmi_claim *claim,
 	return err;
 }
 
+/* After a read too: that passes on to one importer what another has written. */
 int tmi_buffer_hand_back(struct tmi_buffer *buffer, const struct tmi_claim *claim)
 {
 	if (!buffer->exported || !claim->size)
 		return 0;
 	if (!buffer->of_module)
 		return hand_back_whole(buffer, claim);
-	/* The module's beginnings need no end, and a read leaves nothing to hand back. */
-	if (!(claim->access & TM_WRITE))
-		return 0;
 	return sync_range(buffer, claim, tmi_sync_flags(claim->access, true));
 }
 

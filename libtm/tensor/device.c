@@ -178,8 +178,7 @@ static int sync_exports(const struct tmi_use *uses, size_t count, bool end)
 		const uint32_t flags = tmi_sync_flags(use->claim.access, end) |
 				       (end ? 0 : TM_SYNC_NO_WAIT);
 
-		if (tmi_buffer_syncs_by_range(use->buffer) &&
-		    (!end || use->claim.access & TM_WRITE))
+		if (tmi_buffer_syncs_by_range(use->buffer))
 			add_sync(&syncs, use->buffer->sync_fd,
 				 tmi_buffer_sync_range(use->buffer, &use->claim, flags));
 	}

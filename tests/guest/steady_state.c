@@ -155,10 +155,9 @@ TEST_F(frame_costs, three_calls_from_a_camera)
 	EXPECT_EQ(3 * FRAMES, CALLS(.from_camera = true, .flags = TM_RING_DRIVER_BUFFERS));
 }
 
-/* Another exporter is also told of the end. */
-TEST_F(frame_costs, a_sync_more_to_read_it)
+TEST_F(frame_costs, two_syncs_more_to_read_it)
 {
-	EXPECT_EQ(4 * FRAMES, CALLS(.from_camera = true, .to_model = true));
+	EXPECT_EQ(5 * FRAMES, CALLS(.from_camera = true, .to_model = true));
 	EXPECT_EQ(5 * FRAMES,
 		  CALLS(.from_camera = true, .to_model = true, .flags = TM_RING_DRIVER_BUFFERS));
 }
