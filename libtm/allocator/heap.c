@@ -237,9 +237,6 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 	spare = align_down(MIN(spare,
 			       MIN(ceiling - heap->committed, pages.end - pages.start) - bytes),
 			   tmi_page_size());
-	err = open_tables(heap, pages.start + bytes + spare);
-	if (err)
-		return err;
 	err = tmi_arena_commit(heap->arena, pages.start, bytes + spare);
 	if (!err)
 		bytes += spare;
@@ -247,6 +244,11 @@ int tmi_heap_grow(struct tmi_heap *heap, size_t size, size_t alignment, size_t s
 		err = tmi_arena_commit(heap->arena, pages.start, bytes);
 	if (err)
 		return err;
+	/* Only now, or under mlockall() a refused request would leave its records locked. */
+	if (open_tables(heap, pages.start + bytes)) {
+		tmi_arena_decommit(heap->arena, pages.start, bytes);
+		return tmi_fail_nomem();
+	}
 	heap->committed += bytes;
 	*zeroed = (struct tmi_range){ pages.start, pages.start + bytes };
 

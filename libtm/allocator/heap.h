@@ -64,7 +64,7 @@ struct tmi_heap {
 	/* By unit. Right for the first unit and the anchor of a span in use; else maybe stale. */
 	struct tmi_span **span_at;
 	_Atomic uint32_t *words; /* by granule, for the allocator; they are 0 where memory is free */
-	_Atomic size_t tabled; /* those two are open below this offset, which no commit passes */
+	_Atomic size_t tabled; /* those two are open below this offset, which no block passes */
 	size_t committed;
 	size_t free_bytes;
 	size_t sliver_bytes; /* free, but sharing pages with blocks when that was last tried */

@@ -20,7 +20,7 @@ struct tmi_arena {
 	uint32_t generation;
 	bool fixed; /* committed whole, for as long as it lives */
 	int fd;
-	size_t file_size; /* the memfd backend's */
+	_Atomic size_t file_size; /* the memfd backend's */
 	int pool_fd; /* the dma-heap backend's one buffer for a contiguous pool, or -1 */
 	struct tmi_mapping_cache bound;
 };

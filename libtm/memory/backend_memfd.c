@@ -4,6 +4,7 @@
 #include <linux/mman.h>
 #include <linux/udmabuf.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "libtm/base/error.h"
 #include "libtm/base/thread.h"
@@ -77,20 +78,34 @@ static void prefetch_pages(void *argument, size_t thread)
 	}
 }
 
+/* No sooner than it must, or mlockall() would give the whole reserve pages. */
+static int grow_file(struct tmi_arena *arena, size_t size)
+{
+	struct rlimit limit;
+
+	if (size <= arena->file_size)
+		return 0;
+	if (getrlimit(RLIMIT_FSIZE, &limit))
+		return tmi_fail_errno("cannot read the limit on a file's size");
+	/* The kernel would answer with SIGXFSZ. */
+	if (size > limit.rlim_cur)
+		return tmi_fail(ENOMEM, "a memfd of %zu bytes would pass ulimit -f", size);
+	if (ftruncate(arena->fd, (off_t)size))
+		return tmi_fail_errno("cannot grow a memfd to %zu bytes", size);
+	arena->file_size = size;
+	return 0;
+}
+
 /* Through the mapping, so that the pages obey its advice and are entered in the page tables. */
 static int commit(struct tmi_arena *arena, size_t offset, size_t size)
 {
 	const size_t page = (size_t)getpagesize(), huge = page * page / 8;
 	struct prefetch job = { arena, huge, (size_t)align_down(offset + size, huge),
 				(size_t)align_up(offset, huge) };
-	int error;
+	int error = grow_file(arena, offset + size);
 
-	/* No sooner, or mlockall() would give the whole reserve pages. */
-	if (offset + size > arena->file_size) {
-		if (ftruncate(arena->fd, (off_t)(offset + size)))
-			return tmi_fail_errno("cannot grow a memfd to %zu bytes", offset + size);
-		arena->file_size = offset + size;
-	}
+	if (error)
+		return error;
 	tmi_threads_share(prefetch_pages, &job,
 			  tmi_threads_for_cpus(MIN(tmi_bulk_threads, size / BYTES_PER_THREAD)));
 	/* Pages come quicker in one call than fault by fault, but heed no advice. */

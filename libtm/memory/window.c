@@ -36,6 +36,9 @@ int tmi_window_reserve(size_t size, size_t alignment, int protection, char **out
 		tmi_window_release(area + lead, size);
 		return tmi_fail_nomem();
 	}
+	/* Under mlockall(), it would count against the limit beside the mapping that replaces it. */
+	if (protection != PROT_READ)
+		munlock(area + lead, size);
 	*out = area + lead;
 	return 0;
 }

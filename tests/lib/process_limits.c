@@ -22,6 +22,34 @@ TEST(default_allocators_fit_in_a_limited_address_space)
 	tm_tensor_unref(tensor);
 }
 
+TEST(a_limit_on_file_size_refuses_a_memfd_block_and_sends_no_signal)
+{
+	const TM_OPTS(tm_allocator_opts, opts, .backend = TM_BACKEND_MEMFD);
+	struct tm_allocator *allocator;
+	struct rlimit before;
+	void *large, *small;
+
+	ASSERT_EQ(0, getrlimit(RLIMIT_FSIZE, &before));
+	ASSERT_EQ(0, setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 8 * MIB, before.rlim_max }));
+	ASSERT_OK(tm_allocator_create(&opts, &allocator));
+	large = tm_allocator_malloc(allocator, 16 * MIB);
+	EXPECT_FAILS(ENOMEM, "ulimit -f", large ? 0 : -errno);
+	small = tm_allocator_malloc(allocator, MIB);
+	EXPECT_NE(NULL, small);
+	ASSERT_EQ(0, setrlimit(RLIMIT_FSIZE, &before));
+	ASSERT_OK(tm_allocator_free(allocator, small));
+	tm_allocator_destroy(allocator);
+}
+
+static const char *lacks_for_locking(void)
+{
+	if (test_has_tag("sanitizer"))
+		return "no sanitizer";
+	if (test_has_tag("qemu-user"))
+		return "a real kernel";
+	return geteuid() ? "root" : NULL;
+}
+
 /* Page tables count 16 times: locking memory that reads as zeros makes only those. */
 static long resident_kib(void)
 {
@@ -40,11 +68,8 @@ TEST_F(backend, locking_all_memory_does_not_fill_the_reserve)
 {
 	long before;
 
-	if (test_has_tag("sanitizer") || test_has_tag("qemu-user"))
-		SKIP(return, "needs %s",
-			   test_has_tag("sanitizer") ? "no sanitizer" : "a real kernel");
-	if (geteuid())
-		SKIP(return, "needs root");
+	if (lacks_for_locking())
+		SKIP(return, "needs %s", lacks_for_locking());
 	tm_allocator_destroy(self->allocator);
 	self->opts.reserve = 768 * MIB;
 	ASSERT_EQ(0, mlockall(MCL_CURRENT | MCL_FUTURE));
@@ -58,6 +83,22 @@ TEST_F(backend, locking_all_memory_does_not_fill_the_reserve)
 		ASSERT_OK(tm_allocator_free(self->allocator, block));
 		ASSERT_EQ(0, mlockall(MCL_CURRENT)); /* now with the allocator there */
 	}
+}
+
+TEST(a_locked_reserve_counts_once_against_the_limit)
+{
+	const TM_OPTS(tm_allocator_opts, opts, .backend = TM_BACKEND_MEMFD, .reserve = 4 * MIB);
+	struct tm_allocator *allocator;
+
+	if (lacks_for_locking())
+		SKIP(return, "needs %s", lacks_for_locking());
+	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 8 * MIB, 8 * MIB }));
+	ASSERT_EQ(0, seteuid(65534)); /* root has no limit */
+	ASSERT_EQ(0, mlockall(MCL_FUTURE));
+	ASSERT_OK(tm_allocator_create(&opts, &allocator));
+	tm_allocator_destroy(allocator);
+	EXPECT_FAILS(ENOMEM, "ulimit -l", tm_allocator_create(NULL, &allocator));
+	ASSERT_EQ(0, munlockall() ?: seteuid(0));
 }
 
 TEST_F(backend, a_pointer_far_into_the_reserve_is_refused_before_and_after_growth)

@@ -12,7 +12,7 @@ CANNOT_FAIL=(
 	'sem_.*' 'pthread_(cond_.*|mutex_.*|detach|getspecific|join|once|self|setcancelstate|setname_np|sigmask)'
 	drmIsMaster
 	# They undo something, and leave nothing else to try.
-	free close fclose munmap shutdown unlinkat tdelete tdestroy globfree64 'io_uring_(queue_exit|unregister_.*)'
+	free close fclose munlock munmap shutdown unlinkat tdelete tdestroy globfree64 'io_uring_(queue_exit|unregister_.*)'
 	'drm(CloseBufferHandle|Mode(AtomicFree|DestroyPropertyBlob|Free.*|RmFB))'
 	# Their allocator is the one that fails.
 	'json_.*'
