@@ -300,8 +300,13 @@ TEST_F(gpu, fences_hold_back_a_tensor_of_another_backend)
 	void *data;
 	int file;
 
+	if (access("/dev/udmabuf", R_OK))
+		SKIP(return, "needs udmabuf");
 	ASSERT_OK(tm_allocator_create(&memfd, &opts.allocator));
 	ASSERT_OK(tm_tensor_create(&self->desc, &opts, &other));
+	/* udmabuf keeps the direction of its first sync, which under a reader's fence is one way. */
+	ASSERT_OK(tm_tensor_export(other, TM_READ_WRITE, &file, NULL) ?: close(file));
+	ASSERT_OK(tensor_fill(other, 0));
 	ASSERT_OK(tm_tensor_export_fence(self->tensor, TM_WRITE, &file));
 	ASSERT_OK(tm_tensor_import_fence(other, TM_READ, file));
 	EXPECT_TRUE(tensor_is_all(other, 0));
