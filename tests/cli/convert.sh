@@ -57,7 +57,8 @@ check 'an unknown type' refuses 2 'use one of' good.npy --dtype real
 check 'the wrong rank' refuses 1 'the shape is 20x30x10' good.npy --from NHWC --to NCHW
 check 'other axes' refuses 2 'different axes' good.npy --from HWC --to NCW
 check '--to alone' refuses 2 'go together' good.npy --to CHW
-with_small_disk() (ulimit -f 8 && trap '' XFSZ && "$@")
-check 'a full disk' with_small_disk refuses 1 'File too large' good.npy
+# Without the module, the tensor's memfd meets the limit before the output does.
+with_small_files() (ulimit -f 8 && trap '' XFSZ && "$@")
+check 'a limit on file size' with_small_files refuses 1 'ulimit -f' good.npy
 check 'standard output' ends_with 2 'standard output' convert good.npy -
 finish
