@@ -112,7 +112,7 @@ static void try_ranges(struct trial *trial)
 
 static void try_sync_ranges(struct trial *trial)
 {
-	struct tm_ioc_sync_range *range = &trial->scene.range;
+	struct tm_ioc_sync_range *range = &trial->scene.ranges[1];
 	static const int bad_target[] = { [CONTROL] = EBADF, [ARENA] = EINVAL, [DEVICE] = ENOENT };
 
 	if (trial->command->number != TM_IOC_CPU_SYNC &&

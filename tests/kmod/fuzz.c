@@ -39,7 +39,7 @@ static uint64_t interesting(struct fuzzer *fuzzer)
 
 static void mutate(struct fuzzer *fuzzer, const struct command *command, union argument *arg)
 {
-	struct tm_ioc_sync_range *range = &fuzzer->scene.range;
+	struct tm_ioc_sync_range *range = &fuzzer->scene.ranges[1];
 	const struct layout *at = &command->at;
 	size_t word = below(fuzzer, command->size / 4);
 

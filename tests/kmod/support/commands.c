@@ -42,10 +42,12 @@ void scene_destroy(struct scene *scene)
 #define SCRATCH USER_POINTER(scene->scratch)
 #define TO_SCRATCH .segments = SCRATCH, .segment_count = 4
 
-static uintptr_t sync_range(struct scene *scene, uint32_t target)
+/* The last `count` of two alike. */
+static uintptr_t sync_ranges(struct scene *scene, uint32_t target, uint32_t count)
 {
-	scene->range = (struct tm_ioc_sync_range){ target, READ_WRITE, 64, PAGE };
-	return USER_POINTER(&scene->range);
+	scene->ranges[0] = scene->ranges[1] =
+		(struct tm_ioc_sync_range){ target, READ_WRITE, 64, PAGE };
+	return USER_POINTER(&scene->ranges[2 - count]);
 }
 
 FILL(fill_ordinary, arena_create, .size = MIB)
@@ -54,10 +56,16 @@ FILL(fill_uncached, arena_create, .size = 3 * PAGE, .flags = TM_ARENA_WRITE_COMB
 FILL(fill_aligned, arena_create, .size = 3 * PAGE, .alignment = 16 * PAGE, .address_bits = 32,
      .flags = TM_ARENA_CONTIGUOUS | TM_ARENA_WRITE_COMBINE)
 FILL(fill_buf_info, buf_info, .fd = scene->dmabuf, .blob = SCRATCH, .blob_size = 64)
-FILL(fill_buf_sync, sync, .count = 1, .ranges = sync_range(scene, scene->dmabuf))
-FILL(fill_foreign_sync, sync, .count = 1, .ranges = sync_range(scene, scene->foreign))
-FILL(fill_arena_sync, sync, .count = 1, .ranges = sync_range(scene, 0))
-FILL(fill_device_sync, sync, .count = 1, .ranges = sync_range(scene, scene->handle))
+/* The module allocates only for more than one range. */
+#define FILL_SYNC(name, target, n) \
+	FILL(name, sync, .count = (n), .ranges = sync_ranges(scene, target, n))
+FILL_SYNC(fill_buf_sync, scene->dmabuf, 1)
+FILL_SYNC(fill_buf_syncs, scene->dmabuf, 2)
+FILL_SYNC(fill_foreign_sync, scene->foreign, 1)
+FILL_SYNC(fill_arena_sync, 0, 1)
+FILL_SYNC(fill_arena_syncs, 0, 2)
+FILL_SYNC(fill_device_sync, scene->handle, 1)
+FILL_SYNC(fill_device_syncs, scene->handle, 2)
 FILL(fill_commit, commit, .offset = 70 * PAGE, .size = 81 * PAGE)
 FILL(fill_blocks, commit, .flags = TM_COMMIT_BLOCKS, .offset = 70 * PAGE, .size = 81 * PAGE)
 FILL(fill_range, range, .offset = 8 * PAGE, .size = 2 * PAGE)
@@ -105,6 +113,7 @@ const struct command commands[] = {
 	COMMAND(CONTROL, BUF_INFO, buf_info, fill_buf_info, .fd = AT(buf_info, fd),
 		.pointer = AT(buf_info, blob)),
 	SYNC(CONTROL, CPU_SYNC, fill_buf_sync),
+	SYNC(CONTROL, CPU_SYNC, fill_buf_syncs),
 	SYNC(CONTROL, CPU_SYNC, fill_foreign_sync),
 	COMMAND(CONTROL, DEVICE_OPEN, device_open, fill_device_open,
 		.flags = AT(device_open, flags), .reserved = AT(device_open, reserved),
@@ -119,6 +128,7 @@ const struct command commands[] = {
 		 .new_fd = AT(export, fd)),
 	ON_RANGE(EXPORT, export, fill_twin, .new_fd = AT(export, fd)),
 	SYNC(ARENA, CPU_SYNC, fill_arena_sync),
+	SYNC(ARENA, CPU_SYNC, fill_arena_syncs),
 	MAP(fill_map_arena),
 	MAP(fill_map_export),
 	MAP(fill_map_foreign),
@@ -126,6 +136,7 @@ const struct command commands[] = {
 		.reserved = AT(segments, reserved), .pointer = AT(segments, segments)),
 	COMMAND(DEVICE, UNMAP, unmap, fill_unmap, .handle = AT(unmap, handle)),
 	SYNC(DEVICE, DEVICE_SYNC, fill_device_sync),
+	SYNC(DEVICE, DEVICE_SYNC, fill_device_syncs),
 	COMMAND(DEVICE, DEVICE_INFO, device_info, NULL, 0),
 };
 

@@ -19,7 +19,7 @@ struct scene {
 	int files[FILE_KINDS];
 	int dmabuf, gpu, foreign;
 	uint32_t handle;
-	struct tm_ioc_sync_range range;
+	struct tm_ioc_sync_range ranges[2];
 	uint64_t scratch[2 * 4096]; /* room for any blob, and the segments of 4,096 pages */
 };
 
